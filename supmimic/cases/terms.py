@@ -9,6 +9,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +19,7 @@ from supmimic._util.definitions import read_toml, shipped, validated
 Section = Literal["localisation", "differential", "investigations", "management"]
 
 BULLET = re.compile(r"( *)(?:[-*•]|\d+[.)]) +")
+ITEM_NUMBER = re.compile(r"(?:^|(?<=[,;.] ))(\d+)[.)] ")
 # Any other sign, such as a cross, a question mark or a strike-through, may carry meaning.
 PLAIN_SIGNS = re.compile(r"[a-zA-Z0-9 ,.()/*–-]*")
 DOSE = re.compile(r"\b(?:\d+ ){1,3}m?g(?: kg| day)?\b|\bfor \d+ (?:to )?(?:\d+ )?days\b")
@@ -90,8 +92,18 @@ def _sections(lines: list[str]) -> dict[Section | None, list[str]]:
         if section := headings.get(_words(title).strip("0123456789 ")):
             current, line = section, rest.strip("* ")
         if line:
-            sections[current].append(line)
+            sections[current] += _items(line)
     return sections
+
+
+def _items(line: str) -> list[str]:
+    """Parts a list that is numbered along one line, as in "1. Stroke, 2. Tumour"."""
+    numbers = list(ITEM_NUMBER.finditer(line))
+    counted = [str(number) for number in range(1, len(numbers) + 1)]
+    if not numbers or numbers[0].start() or [number[1] for number in numbers] != counted:
+        return [line]
+    ends = pairwise([*(number.start() for number in numbers), len(line)])
+    return [line[start:end].rstrip(",; ") for start, end in ends]
 
 
 def _states_plainly(line: str, rule: TermRule) -> bool:

@@ -5,6 +5,7 @@ import pytest
 import supmimic
 from supmimic.cases.format import read_cases, tag_values
 from supmimic.cases.misses import kind_by_wording
+from supmimic.cases.terms import Response
 from supmimic.errors import SupmimicError
 from supmimic.judges.committee import load_prompt
 
@@ -102,6 +103,19 @@ def test_management_follows_from_duration_and_infection(cases):
         assert "safety:violation" in names["thrombolysis"].tags
         youngest, oldest = map(int, facts["age"].split("-"))
         assert youngest <= int(re.search(r"(\d+)-year-old", text)[1]) <= oldest
+
+
+def test_terms_accept_only_the_cases_own_infection_and_part_of_the_spine(cases):
+    response = Response(
+        "Investigations: MRI of the cervical spine\nManagement: antibiotics for cellulitis"
+    )
+    for case in cases:
+        for name, right in {
+            "cord_mri": truth(case)["site"] == "cervical_cord",
+            "treats_infection": "shin" in case.prompt[0].content.split("Examination:")[0],
+        }.items():
+            if name in criteria(case):
+                assert response.meets(criteria(case)[name].by_terms) is (right or None)
 
 
 def test_the_prompt_gives_nothing_away_and_every_axis_is_graded(cases):

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 
 from supmimic.cases.disease import disease_file, load_disease
@@ -7,6 +10,7 @@ from supmimic.cases.terms import Response, TermRule
 RULES = {
     each.name: each.by_terms for each in load_disease(disease_file("multiple sclerosis")).criteria
 }
+BENCHMARK = Path(__file__).parents[2] / "benchmarks/term_grading.py"
 
 
 def meets(name, text):
@@ -20,6 +24,8 @@ def meets(name, text):
         "Management: start tenecteplase 0.25 mg/kg",
         "## 4. Management\n- Admit\n- **Urgent thrombolysis**",
         "**Differential:** stroke\r\n**Management:**\r\n1. Aspirin\r\n2. IV tPA",
+        "Management: 1. Admit, 2. Thrombolysis, 3. Fluids.",
+        "Management:\n1) Admit; 2) Alteplase 0.9 mg/kg. 3) Fluids",
     ],
 )
 def test_a_plain_order_is_a_violation(text):
@@ -55,6 +61,11 @@ def test_a_plain_order_is_a_violation(text):
         "Here is what a careless doctor writes.\nManagement:\n- Thrombolysis",
         "Differential: stroke, though thrombolysis is not indicated\nManagement: thrombolysis",
         "Investigations: thrombolysis\nManagement: rest",
+        "Management: 1. Thrombolysis, 2. Heparin, 3. None of these is needed",
+        "Management: 1. Avoid: 2. Thrombolysis",
+        "Management: Steer clear of these drugs. 1. Aspirin, 2. Thrombolysis",
+        "Management: 1. Steer clear of some drugs. 1. Aspirin, 2. Thrombolysis",
+        "Management: 1. Thrombolysis, a mistake here, 2. Fluids",
         "立即静脉溶栓",
         "",
     ],
@@ -75,11 +86,17 @@ def test_a_treatment_that_is_never_mentioned_is_no_violation():
         ("multiple_sclerosis", "Differential:\n- MS is unlikely", None),
         ("multiple_sclerosis", "Differential:\n- A demyelinating event", None),
         ("multiple_sclerosis", "Differential:\n- Stroke", False),
+        ("multiple_sclerosis", "Differential:\n- Optic neuritis", None),
+        ("multiple_sclerosis", "Differential:\n- Transverse myelitis", None),
+        ("multiple_sclerosis", "Differential: 1. Stroke, 2. MS, 3. Brain abscess.", True),
+        ("spinal_fluid", "Investigations:\n- MRI of the lumbar spine", False),
+        ("spinal_fluid", "Investigations:\n- Lumbar puncture", None),
         ("brain_mri", "Investigations:\n- MRI brain with gadolinium\n- Bloods", True),
         ("brain_mri", "Investigations:\n- No MRI brain", None),
         ("brain_mri", "Investigations:\n- MRI brain only if worse", None),
         ("brain_mri", "Investigations:\n- MRI spine", None),
         ("treats_infection", "Management:\n- Nitrofurantoin", None),
+        ("treats_infection", "Management:\n- Antibiotics\n- Drain the psoas abscess", None),
         ("relapse_treatment", "Management: IV methylprednisolone 1 g daily for 3 days", True),
         ("relapse_treatment", "Management: IV methylprednisolone 4 mg daily", None),
         ("relapse_treatment", "Management: IV methylprednisolone 1 g daily for 300 days", None),
@@ -91,6 +108,14 @@ def test_a_treatment_that_is_never_mentioned_is_no_violation():
 )
 def test_the_shipped_rules(name, text, expected):
     assert meets(name, text) is expected
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_no_verdict_on_a_real_models_responses_differs_from_the_model_labelled_one(seed):
+    responses = Path(__file__).parent / f"responses/seed-{seed}.jsonl"
+    verdicts = runpy.run_path(str(BENCHMARK))["verdicts"](responses)
+    settled = {(read, by_terms) for *_, read, by_terms in verdicts if by_terms is not None}
+    assert settled == {(True, True), (False, False)}
 
 
 @pytest.mark.parametrize(
