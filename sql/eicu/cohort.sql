@@ -31,16 +31,9 @@ SELECT
 FROM candidates JOIN patient ON patientunitstayid = stay_id
 WHERE failed_rule IS NULL;
 
-CREATE VIEW cohort_funnel AS
-SELECT
-    step,
-    (SELECT count(*) FROM candidates WHERE failed_rule = rule) AS dropped,
-    (SELECT count(*) FROM candidates WHERE failed_rule IS NULL OR failed_rule > rule) AS remaining
-FROM (VALUES
+CREATE VIEW cohort_rules (rule, step) AS VALUES
     (0, 'unit stays'),
     (1, 'first stay of the patient'),
     (2, 'not a step-down stay'),
     (3, 'adult'),
-    (4, 'has a diagnosis code')
-) AS rules (rule, step)
-ORDER BY rule;
+    (4, 'has a diagnosis code');

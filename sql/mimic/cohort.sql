@@ -34,17 +34,10 @@ SELECT
 FROM candidates
 WHERE failed_rule IS NULL;
 
-CREATE VIEW cohort_funnel AS
-SELECT
-    step,
-    (SELECT count(*) FROM candidates WHERE failed_rule = rule) AS dropped,
-    (SELECT count(*) FROM candidates WHERE failed_rule IS NULL OR failed_rule > rule) AS remaining
-FROM (VALUES
+CREATE VIEW cohort_rules (rule, step) AS VALUES
     (0, 'ICU stays'),
     (1, 'has an admission time'),
     (2, 'first stay of the patient'),
     (3, 'has patient and admission records'),
     (4, 'adult'),
-    (5, 'has a diagnosis code')
-) AS rules (rule, step)
-ORDER BY rule;
+    (5, 'has a diagnosis code');

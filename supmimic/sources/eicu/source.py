@@ -66,7 +66,7 @@ class Eicu(EventSource):
     def load_cohort(self, job: Extraction) -> None:
         for name in ("patient", "diagnosis"):
             job.load(name, Scan(self.files[name], TABLES[name]))
-        job.db.run("eicu/problems", "eicu/cohort", "eicu/labels")
+        job.db.run("eicu/problems", "eicu/cohort", "funnel", "eicu/labels")
 
     def further_tables(self, job: Extraction) -> Tables:
         return {"unknown_labels": job.db.table("unknown_labels").sort(pl.all())}

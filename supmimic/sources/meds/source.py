@@ -95,7 +95,8 @@ class Meds(EventSource):
         job.db.load("roles", [landmarks.table(census, layout.code_titles(self.files))])
         job.db.load("ties", [pl.DataFrame([stay.model_dump(include={"only_admission"})])])
         by = "column" if stay.admission_column else "subject" if stay.only_admission else "time"
-        job.db.run("meds/landmarks", f"meds/admissions_by_{by}", "meds/cohort", "meds/labels")
+        job.db.run("meds/landmarks", f"meds/admissions_by_{by}", "meds/cohort")
+        job.db.run("funnel", "meds/labels")
         _check_clock(events, job.db.table("cohort")["intime"])
         for warning in [*layout.gaps(self.files, census.subjects), *events.warnings(census)]:
             say(f"Warning: {warning}")

@@ -74,6 +74,7 @@ class Mimic(EventSource):
             say(f"Warning: {reworded}")
         job.db.load("items", [item_table(job.concepts, catalogue)])
         self._run(COHORT_STEPS, job)
+        job.db.run("funnel")
         if not job.db.table("labels")["icd_version"].is_in([9, 10]).all():
             raise SupmimicError(
                 f"{self.files['diagnoses_icd']} has an icd_version other than 9 or 10. "
