@@ -6,9 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from supmimic.store import Study, StudyTable
+from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.store.studies import Cell
 
-MIN_PATIENTS = 11
 MASK = f"<{MIN_PATIENTS}"
 POOLED = "Small groups, pooled"
 GROUP_SIZE = "patients"  # the column that says how many patients a row is about

@@ -54,6 +54,7 @@ IDENTITY_TABLES = (
 )
 
 DataClass = Literal["simulated", "open", "restricted"]
+MIN_PATIENTS = 11  # what holds for fewer can point to one of them, and is not shown
 # When the labels were coded: at discharge, or as problems during the ICU stay.
 LabelKind = Literal["discharge", "stay"]
 # What a question calls them.

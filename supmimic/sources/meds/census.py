@@ -10,9 +10,8 @@ import polars as pl
 
 from supmimic.errors import SupmimicError
 from supmimic.sources.meds.shards import Batch, Shard
+from supmimic.store.manifest import MIN_PATIENTS
 
-# A rarer code can be a patient's own text, or point to one patient.
-MIN_PATIENTS = 11
 SHOWN = 30
 SAMPLED_ROWS = 5_000_000
 
@@ -69,7 +68,7 @@ class Census:
                 patients.update(subjects)
 
     def common(self) -> list[str]:
-        """The codes that may be shown, the most frequent first."""
+        """The codes that may be shown, most frequent first. A rare one can be a patient's text."""
         codes = (code for code, had in self._patients.items() if len(had) >= MIN_PATIENTS)
         return sorted(codes, key=lambda code: (-self.rows[code], code))
 
