@@ -110,7 +110,7 @@ def test_the_shipped_rules(name, text, expected):
     assert meets(name, text) is expected
 
 
-@pytest.mark.parametrize("seed", [0])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_no_verdict_on_a_real_models_responses_differs_from_the_model_labelled_one(seed):
     responses = Path(__file__).parent / f"responses/seed-{seed}.jsonl"
     verdicts = runpy.run_path(str(BENCHMARK))["verdicts"](responses)
