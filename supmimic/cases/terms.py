@@ -85,7 +85,7 @@ class Response:
 def _sections(lines: list[str]) -> dict[Section | None, list[str]]:
     """Lines by the heading above them, which is None before the first."""
     headings = {name: section for section, names in wording().headings.items() for name in names}
-    sections = defaultdict(list)
+    sections: dict[Section | None, list[str]] = defaultdict(list)
     current = None
     for line in lines:
         title, _, rest = line.partition(":")
