@@ -74,6 +74,7 @@ class ServerEngine(ServedEngine):
         for name in self._concessions:
             if name not in said:
                 say(f"The server of {self.model} {CONCESSIONS[name].notice}")
+        self._watch.check(longest, reply)  # first, since a cut prompt would explain an odd reply
         trial = self._try_scoring if longest.max_tokens is None else self._try_generating
         reply = trial(longest, reply)
         self._watch.check(longest, reply)

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
+from supmimic.engines.base import Request
 from supmimic.errors import SupmimicError
 from tests.engines.questions import SCHEMA, SMALL_MODEL, ask, opened, request
 
@@ -79,7 +80,7 @@ def ollama(port, folder):
         subprocess.run(create, cwd=folder, env=environment, check=True, capture_output=True)
         load = f"http://127.0.0.1:{port}/api/generate"
         loaded = httpx2.post(load, json={"model": "small"}, timeout=START_SECONDS, trust_env=False)
-        if not loaded.is_success:  # as with conda-forge's 0.24, whose runner crashes
+        if not loaded.is_success:  # the runner of 0.24 crashes on some machines
             pytest.skip(f"this Ollama cannot load the model: {loaded.text[:200]}")
         yield
 
@@ -139,3 +140,22 @@ def test_a_prompt_beyond_the_context_stops_the_run_and_is_not_quoted(url):
     with pytest.raises(SupmimicError, match="context") as error:
         ask(MODEL, [request("creatinine 3.1\n" * 90)], base_url=url, retries=0)
     assert "creatinine" not in str(error.value)
+
+
+def test_a_conversation_beyond_the_context_stops_the_run(url):
+    said = {"user": "creatinine 3.1\n" * 40, "assistant": "Go on."}
+    turn = [{"role": role, "content": text} for role, text in said.items()]
+    messages = [{"role": "system", "content": "Be brief."}, *turn, *turn, turn[0]]
+    with pytest.raises(SupmimicError, match="context"):
+        ask(MODEL, [Request(messages, max_tokens=5)], base_url=url, retries=0)
+
+
+def test_a_reply_beyond_the_context_is_cut_off_or_stops_the_run(program, url):
+    essay = [request("creatinine 3.1\n" * 57 + "Write a very long essay on this.", max_tokens=300)]
+    if program == "ollama":
+        with pytest.raises(SupmimicError, match=f"context of {CONTEXT} tokens"):
+            ask(MODEL, essay, base_url=url, retries=0)
+    else:
+        (reply,) = ask(MODEL, essay, base_url=url, retries=0)
+        assert reply.cut_off
+        assert reply.prompt_tokens + reply.reply_tokens <= CONTEXT

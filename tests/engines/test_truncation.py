@@ -2,9 +2,10 @@ import os
 
 import pytest
 
+from supmimic.engines.base import Request
 from supmimic.errors import SupmimicError
-from tests.engines.questions import SCHEMA, ask, request
-from tests.servers import prompt_of, scored, serve
+from tests.engines.questions import SCHEMA, ask, opened, request
+from tests.servers import Completion, prompt_of, scored, serve
 
 MODEL = "openai/any"
 LONG = [request("x" * 3000 + ending) for ending in ("Sepsis?", "Shock?", "Gout?")]
@@ -30,6 +31,45 @@ def test_a_server_that_cuts_the_longest_prompt_stops_the_run(context, hides_cach
         with pytest.raises(SupmimicError, match="truncates prompts: it read only"):
             ask(MODEL, LONG, base_url=server.url)
     assert server.calls == 1
+
+
+def test_a_cut_prompt_is_named_and_not_the_odd_reply_that_it_causes():
+    odd = Completion("The", {"The": 0.97, "Yes": 0.02, "No": 0.01})
+    stops = pytest.raises(SupmimicError, match="truncates prompts")
+    with serve(lambda body: odd, context=64) as server, stops:
+        ask(MODEL, LONG, base_url=server.url)
+
+
+def conversation(turns):
+    turn = [{"role": "user", "content": "x" * 900}, {"role": "assistant", "content": "Go on."}]
+    system, last = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "So?"}
+    return Request([system, *turn * turns, last], max_tokens=9)
+
+
+def without_the_earliest_turns(tokens, body):
+    system, *turns = (len(message["content"]) // 3 for message in body["messages"])
+    while system + sum(turns) > 800 and len(turns) > 1:
+        turns.pop(0)
+    return system + sum(turns)
+
+
+def test_a_conversation_that_outgrows_the_context_stops_the_run():
+    with serve(lambda body: "Yes.") as server:
+        server.count = without_the_earliest_turns
+        with opened(MODEL, data_class="restricted", base_url=server.url) as engine:
+            engine.start([conversation(1)])
+            assert len(list(engine.stream([conversation(2)]))) == 1
+            with pytest.raises(SupmimicError, match="truncates prompts"):
+                list(engine.stream([conversation(3)]))
+
+
+def test_a_reply_that_outgrows_the_context_stops_the_run():
+    asked, reply = [request("x" * 3000, max_tokens=400)], Completion("Yes.", reply_tokens=300)
+    with serve(lambda body: reply, context=1304) as server:
+        assert ask(MODEL, asked, base_url=server.url)[0].prompt_tokens == 1004
+        server.context = 1100
+        with pytest.raises(SupmimicError, match=r"context of 1,100 tokens.* took 1,304"):
+            ask(MODEL, asked, base_url=server.url)
 
 
 def test_a_prompt_that_just_fits_is_not_taken_for_a_cut_one():
