@@ -111,7 +111,7 @@ def test_every_definition_file_is_used_and_watched(tmp_path):
     settings = load_settings(overrides={"features.dictionary": own})
     files = open_source(write_source(tmp_path)).definition_files(settings)
     steps = [*FIRST_STEPS, *LAST_STEPS, *(f"mimic/{step}" for step in COHORT_STEPS | EVENT_STEPS)]
-    used = {shipped("sql", f"{step}.sql") for step in steps}
+    used = {shipped("sql", f"{step}.sql") for step in (*steps, "funnel")}
     assert {file for file in files if file.parent.name in ("sql", "mimic")} == used
     assert {own, *shipped("features").iterdir()} <= set(files)
 
