@@ -11,15 +11,19 @@ from pathlib import Path
 import supmimic
 from supmimic.reports import Report
 
-SETTINGS = {"diagnoses.min_positives": 30, "pairs.per_task": 5, "tasks": ["differential"]}
+SETTINGS = {"diagnoses.min_positives": 30, "pairs.per_task": 4}
 MODELS = {
-    f"SmolLM2-{size}": supmimic.Model(
-        f"hf/HuggingFaceTB/SmolLM2-{size}-Instruct", options={"dtype": "bfloat16"}
-    )
+    f"SmolLM2-{size}": f"hf/HuggingFaceTB/SmolLM2-{size}-Instruct"
     for size in ("135M", "360M", "1.7B")
 }
 BASELINES = ("forest", "logistic", "boosting", "coin", "always-yes")
-METRICS = ("differential_order", "acc_differential", "pdra_differential")
+METRICS = (
+    "differential_order",
+    "counterfactual_order",
+    "counterfactual_flip",
+    "balanced_score",
+    "auc_macro",
+)
 
 
 def markdown(report: Report) -> str:
