@@ -77,7 +77,7 @@ class ServerEngine(ServedEngine):
         self._watch.check(longest, reply)  # first, since a cut prompt would explain an odd reply
         trial = self._try_scoring if longest.max_tokens is None else self._try_generating
         reply = trial(longest, reply)
-        self._watch.check(longest, reply)
+        self._watch.check(longest, reply)  # the trial may have asked again, with room to think
         self._tried = longest, reply
 
     def stream(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:

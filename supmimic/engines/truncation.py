@@ -7,7 +7,7 @@ from contextlib import suppress
 from threading import Lock
 
 from supmimic._util.progress import say
-from supmimic.engines.base import Reply, Request
+from supmimic.engines.base import Message, Reply, Request
 from supmimic.engines.connection import RefusedError
 from supmimic.errors import SupmimicError
 
@@ -110,15 +110,16 @@ class TruncationWatch:
 
     def _count(self, request: Request, paddings: int) -> int:
         messages = list(request.messages)
-        if _is_conversation(request):  # pad the turn that would be dropped first
-            at, padding = int(messages[0]["role"] == "system"), PADDING * paddings
-            messages[at] = messages[at] | {"content": padding + messages[at]["content"]}
-            paddings = 0
-        first, *rest = messages
+        # In a conversation, pad the turn that would be dropped first.
+        at = 1 if _is_conversation(request) and messages[0]["role"] == "system" else 0
+        messages[at] = _prefixed(PADDING * paddings, messages[at])
         # An opening that no cache has seen, since some servers count only what they compute.
-        opening = f"{PROBE}{secrets.randbelow(10**6):06}\n{PADDING * paddings}"
-        messages = [first | {"content": opening + first["content"]}, *rest]
+        messages[0] = _prefixed(f"{PROBE}{secrets.randbelow(10**6):06}\n", messages[0])
         return self._post(Request(messages, request.max_tokens and 1)).prompt_tokens
+
+
+def _prefixed(text: str, message: Message) -> Message:
+    return message | {"content": text + message["content"]}
 
 
 def _is_conversation(request: Request) -> bool:
