@@ -112,8 +112,13 @@ class Engine(ABC):
     def model(self) -> str:
         return f"{self.prefix}/{self.name}"
 
+    @property
+    def weights_hashed(self) -> bool:
+        """Whether `identity` holds a hash of the weights. If not, stored replies are rechecked."""
+        return False
+
     def identity(self) -> dict[str, Any]:
-        """Everything but the request that changes an answer. Needs no weights."""
+        """All that is known to change an answer, but for the request. Needs no weights."""
         return {"model": self.model, "options": self.options.deciding()}
 
     def count_tokens(self, requests: Sequence[Request]) -> list[int] | None:

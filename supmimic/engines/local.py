@@ -71,6 +71,11 @@ class LocalEngine(Engine):
         self._context = 0
         self._constrained = False
 
+    @property
+    def weights_hashed(self) -> bool:
+        """A commit of the Hub is a hash of its files. A folder's sizes and times are not."""
+        return not (self._adapter or self._checkpoint.is_folder or self._tokenizer.is_folder)
+
     def identity(self) -> dict[str, Any]:
         try:
             revisions = [self._revision, self._tokenizer.revision]
