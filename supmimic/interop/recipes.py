@@ -102,10 +102,9 @@ def rebuild_command(folder: Path, called: Path) -> str:
     recipe = _read(folder)
     protocol = ["--protocol", str(called / PROTOCOL)]
     if recipe.protocol == "authors" and not recipe.input_hashes.keys() - {"columns"}:
-        words = ["import", "benchmark", "FOLDER", "--data-class", recipe.data_class]
+        words = ["import", "benchmark", "FOLDER"]
     elif {"features", "labels"} <= recipe.input_hashes.keys():
-        words = ["import", "benchmark", "FEATURES", "--labels", "LABELS"]
-        words += ["--data-class", recipe.data_class, *protocol]
+        words = ["import", "benchmark", "FEATURES", "--labels", "LABELS", *protocol]
     else:
         words = ["build", "SOURCE", *protocol]
     for flag, given in recipe.import_options.items():

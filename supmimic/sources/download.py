@@ -8,7 +8,7 @@ from pathlib import Path
 from supmimic._util.hashes import file_hash
 from supmimic._util.progress import track
 from supmimic.errors import SupmimicError
-from supmimic.sources.mimic import DEMO_PATIENTS, TABLES
+from supmimic.sources.mimic import TABLES
 from supmimic.store import atomic_file
 
 DEMO_URL = "https://physionet.org/files/mimic-iv-demo/2.2/"
@@ -16,7 +16,6 @@ CHECKSUMS = "SHA256SUMS.txt"
 DEMO_FILES = (
     "LICENSE.txt",
     "README.txt",
-    DEMO_PATIENTS,
     *(f"{table.module}/{name}.csv.gz" for name, table in TABLES.items()),
 )
 MAX_FILE_BYTES = 100 << 20

@@ -14,7 +14,7 @@ import polars as pl
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
-from supmimic.store import files
+from supmimic.store import data_class, files
 from supmimic.store.layout import MANIFEST, Layout, table_file
 from supmimic.store.manifest import (
     FORMAT_VERSION,
@@ -119,7 +119,21 @@ def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
         manifest = parse_manifest(stored, layout.manifest)
         tables = {name: _read(layout, table_file(name)) for name in manifest.tables}
         if _read(layout, MANIFEST) == stored:  # else a build was committed meanwhile
-            return _as_found(layout.root, manifest, tables)
+            return _with_proven_class(_as_found(layout.root, manifest, tables))
+
+
+def _with_proven_class(benchmark: Benchmark) -> Benchmark:
+    """An import's class is what its user stated. That of MIMIC-IV's tables must fit their rows."""
+    manifest = benchmark.manifest
+    if "icustays" in manifest.input_hashes and not data_class.fits(
+        manifest.data_class, benchmark.cohort
+    ):
+        say(
+            f"{benchmark.path} was built as {manifest.data_class} data, which its patients are "
+            "not. It counts as restricted. Write its report and exports again."
+        )
+        manifest.data_class, manifest.open_data = "restricted", None
+    return benchmark
 
 
 def _as_found(path: Path, manifest: Manifest, stored: dict[str, bytes]) -> Benchmark:

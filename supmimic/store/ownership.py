@@ -49,6 +49,12 @@ class Output:
         self._presumed = () if self.inventory.exists() else presumed()
         self._copies_in = copies_in or folder
 
+    def wrote(self, paths: Collection[Path]) -> bool:
+        """Whether these files of the folder are, byte for byte, those of a finished write."""
+        signed = self._signed()
+        names = [path.relative_to(self.folder).as_posix() for path in paths]
+        return all(name in signed and signed[name] == [self._hash(name)] for name in names)
+
     def refuse_other_files(self) -> None:
         """For a folder that is read or handed on as a whole, and so may hold nothing else."""
         others = [self.folder] if self.folder.is_file() else []
@@ -109,13 +115,16 @@ class Output:
         files.flush(draft)
         draft.replace(self.inventory)
 
-    def _proven(self) -> dict[str, str]:
+    def _signed(self) -> dict[str, list[str]]:
         if not self.inventory.exists():
             return {}
         stored = versioned_json(self.inventory.read_bytes(), self.inventory)
+        return validated(Inventory, stored, self.inventory).files
+
+    def _proven(self) -> dict[str, str]:
         return {
             name: found
-            for name, hashes in validated(Inventory, stored, self.inventory).files.items()
+            for name, hashes in self._signed().items()
             if (found := self._hash(name)) and found in hashes
         }
 

@@ -18,7 +18,6 @@ from tests.sources.mimic.files import write_checksums, write_source
 def mirror(tmp_path, monkeypatch):
     """A server on this machine with a tiny demo."""
     folder = write_source(tmp_path / "served")
-    (folder / "demo_subject_id.csv").write_text("subject_id\n10000000\n2\n")
     for name in ("LICENSE.txt", "README.txt"):
         (folder / name).write_text(name)
     write_checksums(folder)
@@ -37,11 +36,11 @@ def mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_the_download_is_an_open_source(mirror, tmp_path):
+def test_the_download_is_a_source_whose_class_no_mirror_decides(mirror, tmp_path):
     out = tmp_path / "demo"
     result = CliRunner().invoke(app, ["fetch-demo", "--out", str(out), "--url", mirror.url])
     assert f"Wrote {out}" in result.stdout
-    assert open_source(out).data_class == "open"
+    assert open_source(out).data_class == "restricted"
     assert (out / "LICENSE.txt").read_text() == "LICENSE.txt"
 
 
@@ -65,7 +64,7 @@ def test_other_data_in_the_folder_is_never_replaced(mirror, tmp_path):
     with pytest.raises(SupmimicError, match=r"patients\.csv\.gz exists and is not the demo's"):
         supmimic.fetch_demo(own)
     assert (own / "hosp/patients.csv.gz").read_bytes() == b"my own patients"
-    assert not (own / "demo_subject_id.csv").exists()
+    assert not (own / "LICENSE.txt").exists()
 
 
 def test_only_the_demos_own_files_are_fetched_whatever_the_list_names(mirror, tmp_path):

@@ -34,6 +34,7 @@ def test_every_table_run_and_study_opens(stored):
     for file in stored.glob("*.parquet"):
         assert benchmark.table(file.stem).equals(pl.read_parquet(file))
     assert benchmark.fingerprint == written["fingerprint"]
+    assert benchmark.manifest.data_class == "simulated"
     runs = {run.name: run for run in load_runs(benchmark)}
     assert {name for name, run in runs.items() if not run.partial} == WHOLE | {"limited"}
     assert (runs["partial"].partial, runs["limited"].info.limit) == (True, 6)

@@ -8,6 +8,7 @@ from typing import Self
 
 import polars as pl
 
+from supmimic.sources.demos import is_demo
 from supmimic.sources.eicu import layout
 from supmimic.sources.eicu.monitors import Monitors
 from supmimic.sources.eicu.names import Names
@@ -55,8 +56,8 @@ class Eicu(EventSource):
     def open(cls, folder: Path) -> Self:
         files = layout.all_files(folder)
         checked_starts(files, TABLES)
-        is_demo = layout.is_demo(files["patient"])
-        return cls(folder, files, "open" if is_demo else "restricted", label_kind="stay")
+        is_open = is_demo("eicu", files.values())
+        return cls(folder, files, "open" if is_open else "restricted", label_kind="stay")
 
     def checks(self) -> list[Check]:
         if "nurseCharting" in self.files:

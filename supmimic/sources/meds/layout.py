@@ -1,6 +1,5 @@
 """A MEDS folder: its files, and what its metadata says."""
 
-import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping
@@ -22,8 +21,6 @@ DATASET = "metadata/dataset.json"
 CODES = "metadata/codes.parquet"
 SPLITS = "metadata/subject_splits.parquet"
 USUAL_SHARDS = r"train|tuning|held_out|\d+\.parquet"
-# Of the 100 ids in the open MIMIC-IV demo's demo_subject_id.csv, sorted and joined by commas.
-DEMO_PATIENTS_SHA256 = "81f5d9a5c4a014a047ff7ef033818431bc7d0786cc59f9cba8fe151d209890a8"
 
 Files = Mapping[str, Path]
 
@@ -75,15 +72,6 @@ def listed_subjects(files: Files) -> set[int]:
     if SPLITS not in files:
         return set()
     return set(Scan(files[SPLITS], Table({"subject_id": "id"})).whole()["subject_id"])
-
-
-def is_open_demo(files: Files) -> bool:
-    """Whether it lists just the published patients of MIMIC-IV's demo, and holds no others."""
-    listed = listed_subjects(files)
-    spelt = ",".join(map(str, sorted(listed)))
-    return hashlib.sha256(spelt.encode()).hexdigest() == DEMO_PATIENTS_SHA256 and all(
-        shard.subjects() <= listed for shard in shards(files)
-    )
 
 
 def gaps(files: Files, subjects: Collection[int] | None = None) -> list[str]:

@@ -43,14 +43,6 @@ class Shard:
         with _faults(path):
             return pq.read_schema(path).names
 
-    def subjects(self) -> set[int]:
-        return {
-            subject
-            for group in range(self.footer.num_row_groups)
-            for batch in self.batches(group, [])
-            for subject in batch.subjects.unique()
-        }
-
     def batches(self, group: int, columns: Sequence[str | None]) -> Iterator["Batch"]:
         """One row group's subjects, times and codes, with those of `columns` that it has."""
         names = [n for n in self.schema.names if n in ("subject_id", "time", "code", *columns)]

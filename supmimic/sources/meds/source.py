@@ -12,6 +12,7 @@ import polars as pl
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
+from supmimic.sources.demos import is_demo
 from supmimic.sources.dictionary import Dictionary, load_dictionary
 from supmimic.sources.extraction import EventSource, Extraction
 from supmimic.sources.meds import layout
@@ -49,7 +50,8 @@ class Meds(EventSource):
         shards = layout.shards(files)
         if not any(shard.footer.num_rows for shard in shards):
             raise SupmimicError(f"{folder / 'data'} holds no rows.")
-        is_open = is_mimic(layout.description(files), shards) and layout.is_open_demo(files)
+        layout.description(files)  # refuses a damaged one
+        is_open = is_demo("meds", (file for file in files.values() if file.suffix == ".parquet"))
         return cls(folder, files, "open" if is_open else "restricted")
 
     def under(self, settings: Settings) -> Self:

@@ -1,7 +1,6 @@
 """MIMIC-IV 2.2 and 3.1, its open demo, and the simulator's patients in its layout."""
 
-from supmimic.sources.mimic.layout import DEMO_PATIENTS, SIMULATED_MARKER
 from supmimic.sources.mimic.source import Mimic
 from supmimic.sources.mimic.tables import TABLES
 
-__all__ = ["DEMO_PATIENTS", "SIMULATED_MARKER", "TABLES", "Mimic"]
+__all__ = ["TABLES", "Mimic"]

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from supmimic.errors import SupmimicError
+from supmimic.sources.demos import is_demo
 from supmimic.sources.mimic.tables import TABLES
-from supmimic.sources.reader import Scan, Table, table_files
+from supmimic.sources.reader import Scan, table_files
 from supmimic.sources.reader.folders import entries, lookalike
-from supmimic.store import DataClass
+from supmimic.store import DataClass, Output
+from supmimic.store.data_class import has_simulated_ids
 
-SIMULATED_MARKER = "SIMULATED.json"
-DEMO_PATIENTS = "demo_subject_id.csv"
 MODULES = ("hosp", "icu")
 NEEDS = "MIMIC-IV 2.2 or 3.1: the folder that holds hosp/ and icu/"
 
@@ -25,12 +25,14 @@ def all_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def data_class(folder: Path, patients: Path) -> DataClass:
-    if (folder / SIMULATED_MARKER).is_file():
-        return "simulated"
-    if (folder / DEMO_PATIENTS).is_file() and _ids(patients) <= _ids(folder / DEMO_PATIENTS):
+def data_class(folder: Path, files: dict[str, Path]) -> DataClass:
+    if is_demo("mimic", files.values()):
         return "open"
-    return "restricted"
+    # One real table among simulated ones is enough, since some of its ids would fit theirs.
+    is_simulated = Output(folder, "simulated").wrote(files.values()) and has_simulated_ids(
+        Scan(files["icustays"], TABLES["icustays"]).whole()
+    )
+    return "simulated" if is_simulated else "restricted"
 
 
 def _what_is_missing(folder: Path, files: dict[str, Path]) -> str:
@@ -45,7 +47,3 @@ def _what_is_missing(folder: Path, files: dict[str, Path]) -> str:
         f"has {f'tables of {found}' if found else 'no tables'}, but lacks {missing} "
         "(as .csv.gz, .csv or .parquet). Download what is missing"
     )
-
-
-def _ids(path: Path) -> set[int]:
-    return set(Scan(path, Table({"subject_id": "id"})).whole()["subject_id"])

@@ -53,7 +53,7 @@ class Mimic(EventSource):
     def open(cls, folder: Path) -> Self:
         files = layout.all_files(folder)
         check_tables(files)
-        return cls(folder, files, layout.data_class(folder, files["patients"]))
+        return cls(folder, files, layout.data_class(folder, files))
 
     def checks(self) -> list[Check]:
         concepts, catalogue = load_dictionary(), read_catalogue(self.files)

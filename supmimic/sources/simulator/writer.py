@@ -10,7 +10,6 @@ from isal.igzip import IGzipFile
 from supmimic._util import progress
 from supmimic._util.hashes import random_stream
 from supmimic.errors import SupmimicError
-from supmimic.sources.mimic import SIMULATED_MARKER
 from supmimic.sources.simulator.catalogue import Catalogue, load_catalogue
 from supmimic.sources.simulator.panels import SEVERITY, Panels
 from supmimic.sources.simulator.population import draw_population
@@ -47,7 +46,7 @@ def simulate(patients: int, out: str | Path, *, seed: int = 0, diseases: int | N
             "seed": seed,
             "diseases": len(catalogue),
         }
-        write_json(draft / SIMULATED_MARKER, marker)
+        write_json(draft / "SIMULATED.json", marker)
     return out
 
 

@@ -1,8 +1,5 @@
 """Finding eICU's files, refusing faulty ones, and the open demo against its raw rows."""
 
-import gzip
-import shutil
-
 import duckdb
 import polars as pl
 import pytest
@@ -38,17 +35,6 @@ def test_a_cut_file_is_named_and_leaves_no_benchmark(tmp_path):
     with pytest.raises(supmimic.SupmimicError, match=r"vitalPeriodic\.csv\.gz is cut short"):
         supmimic.extract(file.parent, tmp_path / "bench")
     assert not list(tmp_path.glob("bench/[!.]*.*"))
-
-
-def test_only_the_demos_own_patients_are_open(demo_folder, tmp_path):
-    assert open_source(demo_folder).data_class == "open"
-    copy = shutil.copytree(demo_folder, tmp_path / "copy", copy_function=shutil.copyfile)
-    copy.chmod(0o755)
-    patients = gzip.decompress((copy / "patient.csv.gz").read_bytes())
-    (copy / "patient.csv.gz").write_bytes(patients)
-    assert open_source(copy).data_class == "open"
-    (copy / "patient.csv.gz").write_bytes(patients.replace(b"\n141764,", b"\n141763,"))
-    assert open_source(copy).data_class == "restricted"
 
 
 def test_a_shuffled_export_with_guessed_types_gives_the_same(eicu_demo, demo_folder, tmp_path):

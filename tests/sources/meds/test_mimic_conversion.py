@@ -88,16 +88,12 @@ def test_a_mapping_file_reads_the_same_real_rows(folder, converted, tmp_path):
         assert_frame_equal(mapped[name].select(compared), expected, check_row_order=False)
 
 
-def test_only_the_published_patients_are_open(copy):
+def test_only_the_published_rows_are_open(copy):
     assert open_source(copy).data_class == "open"
     assert any("80 subjects" in check.detail for check in doctor(copy))
-    stranger = pl.read_parquet(copy / "data/tuning/0.parquet").head(1).with_columns(subject_id=7)
-    stranger.write_parquet(copy / "data/tuning/1.parquet")
-    assert open_source(copy).data_class == "restricted"
-    splits = copy / "metadata/subject_splits.parquet"
-    pl.concat(
-        [pl.read_parquet(splits), pl.DataFrame({"subject_id": [7]})], how="diagonal"
-    ).write_parquet(splits)
+    shard = copy / "data/tuning/0.parquet"
+    rows = pl.read_parquet(shard)
+    pl.concat([rows, rows.tail(1).with_columns(code=pl.lit("NOTE"))]).write_parquet(shard)
     assert open_source(copy).data_class == "restricted"
 
 

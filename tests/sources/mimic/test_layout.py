@@ -71,17 +71,3 @@ def test_another_database_is_named(tmp_path, names, found):
 def test_a_wrong_path_is_explained(tmp_path, given, cause):
     with pytest.raises(SupmimicError, match=cause):
         open_source(write_source(tmp_path) / given)
-
-
-@pytest.mark.parametrize(
-    ("marker", "content", "data_class"),
-    [
-        ("README.txt", "", "restricted"),
-        ("SIMULATED.json", "{}", "simulated"),
-        ("demo_subject_id.csv", "subject_id\n10000000\n2\n3\n", "open"),
-        ("demo_subject_id.csv", "subject_id\n10000000\n", "restricted"),
-    ],
-)
-def test_data_class(tmp_path, marker, content, data_class):
-    (write_source(tmp_path) / marker).write_text(content)
-    assert open_source(tmp_path).data_class == data_class
