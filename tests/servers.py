@@ -15,7 +15,8 @@ The script gets a request's JSON body, and returns one of:
     Raw(...)             any status, headers and bytes
 
 The engine's trial reuses its reply, so a run makes one call per request. The probes with
-which it looks for truncation are answered here, and are neither scripted nor counted.
+which it looks for truncation and tries a schema are answered here, and are neither scripted nor
+counted. A dict's keys are put in the order of the request's schema, or as `server.schemas` says.
 """
 
 import json
@@ -72,6 +73,8 @@ class Server(ThreadingHTTPServer):
         self.context = context  # prompts are silently cut to this many tokens
         self.count = lambda tokens, body: tokens  # what it reports of the tokens that it read
         self.model = None  # what it calls any model
+        self.schemas = "held"  # or "sorted", or "ignored"
+        self.free_reply = "Yes"  # to a probe that no schema binds
         self.path = None  # of the latest call
         self.keep_bodies = keep_bodies
         self.calls = 0
@@ -83,7 +86,7 @@ class Server(ThreadingHTTPServer):
 
     def respond(self, body, headers):
         if prompt_of(body).startswith(PROBE):
-            return self._encoded(Completion("Yes"), body)
+            return self._encoded(dict.fromkeys(self._keys(body), "a") or self.free_reply, body)
         with self._lock:
             self.calls += 1
             self._at_once += 1
@@ -97,7 +100,20 @@ class Server(ThreadingHTTPServer):
             with self._lock:
                 self._at_once -= 1
 
+    def _keys(self, body):
+        """Those that the server holds a reply to."""
+        if self.schemas == "ignored" or "response_format" not in body:
+            return []
+        keys = list(body["response_format"]["json_schema"]["schema"]["properties"])
+        return sorted(keys) if self.schemas == "sorted" else keys
+
     def _encoded(self, reply, body):
+        if isinstance(reply, dict):
+            reply = dict(reply)
+            names = {
+                key: key if key in reply else key.partition("_")[2] for key in self._keys(body)
+            }
+            reply = {key: reply.pop(name) for key, name in names.items() if name in reply} | reply
         if isinstance(reply, Raw):
             return reply
         if isinstance(reply, int):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from supmimic.engines.options import Options
-from supmimic.errors import SupmimicError
 
 Message = dict[str, str]  # role and content
 
@@ -24,10 +23,14 @@ def whole_characters(text: str) -> str:
 
 def without_system(chat: Sequence[Message]) -> list[Message]:
     """For a model that has no system role: that text opens the first message."""
-    if len(chat) < 2 or chat[0]["role"] != "system":
-        return list(chat)
-    system, first, *rest = chat
-    return [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest]
+    first = first_turn(chat)
+    text = "\n\n".join(message["content"] for message in chat[: first + 1])
+    return [chat[first] | {"content": text}, *chat[first + 1 :]] if first else list(chat)
+
+
+def first_turn(chat: Sequence[Message]) -> int:
+    """The position of the first message after the system text."""
+    return next((at for at, message in enumerate(chat) if message["role"] != "system"), 0)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class Request:
     schema: dict[str, Any] | None = None  # of a JSON reply, enforced where the engine can
     temperature: float = 0.0
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        # OpenAI's newer name for the system role. Chat templates drop a role that they do not know.
+        messages = [
+            message | {"role": "system"} if message["role"] == "developer" else message
+            for message in self.messages
+        ]
+        object.__setattr__(self, "messages", messages)
 
     @property
     def characters(self) -> int:
@@ -54,6 +65,8 @@ class Reply:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     reply_tokens: int = 0
+    unlisted_mass: float = 0.0  # the most that a token can have which was not returned
+    off_schema: bool = False  # a server did not hold the reply to its schema
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", whole_characters(self.text))
@@ -67,11 +80,16 @@ class Reply:
 
     @property
     def p_yes(self) -> float | None:
-        return (self.yes_mass or 0.0) / self.mass if self.mass else None
+        """A word that was not returned gets half of the most that it can have."""
+        if not self.mass:
+            return None
+        sides = self.yes_mass, self.no_mass
+        yes, no = (self.unlisted_mass / 2 if mass is None else mass for mass in sides)
+        return yes / (yes + no)
 
     @property
     def one_sided(self) -> bool:
-        """Only one answer was among the returned tokens, so `p_yes` is 0 or 1 by default."""
+        """Only one answer was among the returned tokens, so `p_yes` is an estimate."""
         return (self.yes_mass is None) != (self.no_mass is None)
 
 
@@ -158,22 +176,6 @@ class Engine(ABC):
         if request.max_tokens is None:
             return 1
         return request.max_tokens + (self.options.thinking_tokens if self.thinks else 0)
-
-    def _check_mass(self, trial: Reply) -> None:
-        """Catches thinking whose marks we do not know, and any other opening than an answer."""
-        if trial.mass is not None and trial.mass < self.options.min_mass:
-            raise SupmimicError(
-                f"{self.model} does not begin with an answer: in the trial, yes and no together "
-                f"had {trial.mass:.1%} of the first token's probability. It may think first, or "
-                "have the wrong chat template. Use --mode reason, or --option min_mass=0 to score "
-                "it all the same."
-            )
-
-    def _cannot_score(self) -> SupmimicError:
-        return SupmimicError(
-            f"{self.model} thinks before it answers, and that could not be turned off, so its "
-            "first token is no answer. Use --mode reason."
-        )
 
 
 class ServedEngine(Engine):

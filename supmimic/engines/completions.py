@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from supmimic.engines.base import FILTERED, Reply
@@ -11,6 +12,7 @@ from supmimic.errors import SupmimicError
 # Rounding in a 16-bit server stays well within these.
 MAX_LOGPROB = 0.01
 MAX_TOTAL_PROBABILITY = 1.1
+LEAST_REMAINDER = 1e-6  # what the listed tokens leave of 1 is lost in rounding below this
 
 FILTERED_REPLY = Reply(FILTERED, cut_off=True)
 
@@ -37,36 +39,40 @@ def reply_in(completion: dict[str, Any], body: dict[str, Any]) -> Reply | None:
         return None
 
     scored = "logprobs" in body
-    yes_mass, no_mass = answer_masses(_likeliest(tokens[0]) if tokens and scored else [])
     prompt = int(usage.get("prompt_tokens") or 0)
     cached = int(
         (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         or (completion.get("timings") or {}).get("cache_n")  # llama.cpp
         or 0
     )
-    return Reply(
-        text=text,
+    return replace(
+        with_probabilities(text, tokens[0] if tokens and scored else None),
         cut_off=not scored and ending == "length",
-        yes_mass=yes_mass,
-        no_mass=no_mass,
         prompt_tokens=prompt + cached if cached > prompt else prompt,  # some count them apart
         cached_tokens=cached,
         reply_tokens=int(made or 0),
     )
 
 
-def _likeliest(token: dict[str, Any]) -> list[tuple[str, float]]:
-    entries = token.get("top_logprobs") or [token]
+def with_probabilities(text: str, token: dict[str, Any] | None) -> Reply:
+    """`token` is the reply's first, with its `logprob` and `top_logprobs`."""
+    if not token:
+        return Reply(text)
+    entries = list(token.get("top_logprobs") or [])
+    # Some servers list only the tokens that they did not choose.
+    if "token" in token and all(each["token"] != token["token"] for each in entries):
+        entries.append(token)
     found = [(each["token"], each["logprob"]) for each in entries if each["logprob"] is not None]
-    if any(value > MAX_LOGPROB for _, value in found) or (
-        sum(math.exp(value) for _, value in found) > MAX_TOTAL_PROBABILITY
-    ):
+    listed = [math.exp(min(value, 0)) for _, value in found if not math.isnan(value)]
+    if any(value > MAX_LOGPROB for _, value in found) or sum(listed) > MAX_TOTAL_PROBABILITY:
         raise SupmimicError(
             "The server's log-probabilities add up to more than certainty, so they are something "
             "else, such as probabilities or logits. Update it or change its settings (vLLM: "
             "--logprobs-mode raw_logprobs), or use --mode reason."
         )
-    return found
+    yes, no = answer_masses(found)
+    unlisted = min([max(1 - sum(listed), LEAST_REMAINDER), *filter(None, listed)])
+    return Reply(text, yes_mass=yes, no_mass=no, unlisted_mass=unlisted)
 
 
 def _is_object(text: str) -> bool:

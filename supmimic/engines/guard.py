@@ -38,6 +38,12 @@ def guarded_address(model: Model, data_class: DataClass) -> Address:
             f"loopback address. {_AGREEMENT} Serve the model on this machine and use an address "
             f"like {EXAMPLE}, or pass {_OVERRIDE}"
         )
+    if must_stay(model, data_class) and is_forwarded(model.name):
+        raise SupmimicError(
+            f"Refused to send restricted patient records to {model.name}: Ollama passes a model "
+            f"with such a name to its cloud. {_AGREEMENT} Use a model that runs on this machine, "
+            f"or pass {_OVERRIDE}"
+        )
     path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
     api_version = url.query.partition("=")[2] or None
     return Address(f"{url.scheme}://{url.netloc}{path}", _is_restricted(data_class), api_version)
@@ -63,6 +69,11 @@ def is_on_this_machine(base_url: str | None) -> bool:
         return _is_loopback(_parsed(base_url or "").hostname or "")
     except SupmimicError:
         return False
+
+
+def is_forwarded(name: str) -> bool:
+    """Ollama's tags for the models that its local server does not run: `cloud`, `120b-cloud`."""
+    return bool(re.search(r":(.*-)?cloud$", name, re.IGNORECASE))
 
 
 def _is_restricted(data_class: DataClass) -> bool:

@@ -1,6 +1,7 @@
 """What the engines that load weights share, so that they put the same tokens to a model."""
 
 import heapq
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from supmimic.engines.chat import ChatFormat
 from supmimic.engines.checkpoint import Checkpoint
 from supmimic.engines.final_answer import answer_masses, may_open_thinking, opening_mark
 from supmimic.engines.options import Options
+from supmimic.engines.trial import cannot_score, check_first_token
 from supmimic.errors import SupmimicError
 
 ENCODED_AT_ONCE = 64
@@ -105,7 +107,7 @@ class LocalEngine(Engine):
         prompt, longest = max(measured, key=lambda pair: len(pair[0]))
         scored = longest.max_tokens is None
         if scored and self._chat.opened_thinking(prompt):
-            raise self._cannot_score()
+            raise cannot_score(self.model)
 
         room = max(request.max_tokens or OPENING_TOKENS for request in requests)
         wanted = int(len(prompt) * CONTEXT_MARGIN) + room
@@ -174,9 +176,10 @@ class LocalEngine(Engine):
     def _try_scoring(self, request: Request, prompt: list[int]) -> None:
         reply = self._try(Job(0, request, prompt, 1))
         if may_open_thinking(reply.text) and self._opening_mark(prompt):
-            raise self._cannot_score()
+            raise cannot_score(self.model)
         # Every spelling was asked for, so no mass at all is a failure too.
-        self._check_mass(replace(reply, yes_mass=reply.yes_mass or 0.0))
+        reply = replace(reply, yes_mass=reply.yes_mass or 0.0)
+        check_first_token(self.model, reply, self.options.min_mass)
 
     def _opening_mark(self, prompt: list[int]) -> str:
         limit = min(OPENING_TOKENS, self._context - len(prompt))
@@ -208,6 +211,11 @@ class LocalEngine(Engine):
         reply = Reply(text, prompt_tokens=len(job.prompt), reply_tokens=len(tokens))
         if not job.scored:
             return replace(reply, cut_off=not ended)
+        if any(math.isnan(value) for value in logprobs.values()):
+            raise SupmimicError(
+                f"{self.model} computed probabilities that are not numbers, as happens when "
+                "float16 overflows. Use --option dtype=bfloat16, or float32."
+            )
         spellings = self._chat.answer_tokens.items()
         yes, no = answer_masses((token, logprobs[id_]) for id_, token in spellings)
         return replace(reply, yes_mass=yes, no_mass=no)

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
+MIN_MASS = 0.05  # on yes and no together, for a first token's probabilities to be an answer
+
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -16,7 +18,7 @@ class Options(BaseModel):
 
     thinking_tokens: NonNegativeInt = 4096  # added to a reply's limit if the model thinks
     chat_template_kwargs: dict[str, Any] = {}
-    min_mass: float = Field(0.05, ge=0, le=1)  # on yes and no together, for the trial to pass
+    min_mass: float = Field(MIN_MASS, ge=0, le=1)
 
     @model_validator(mode="before")
     @classmethod

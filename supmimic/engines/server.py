@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from supmimic._util.progress import say
+from supmimic.engines import schemas
 from supmimic.engines.base import (
     FILTERED,
     OPENING_TOKENS,
@@ -28,19 +29,21 @@ from supmimic.engines.final_answer import (
     yes_or_no,
 )
 from supmimic.engines.options import Options
-from supmimic.engines.truncation import TruncationWatch
+from supmimic.engines.trial import cannot_score, check_first_token
+from supmimic.engines.truncation import PROBE, TruncationWatch
 from supmimic.errors import SupmimicError
 
 
 class ServerOptions(Options):
     """Any other option becomes a field of every request's body."""
 
-    operational = frozenset({"concurrency", "retries", "timeout"})
+    operational = frozenset({"concurrency", "retries", "timeout", "trust_context"})
 
     concurrency: int = Field(16, ge=1, le=1024)
     retries: NonNegativeInt = 5
     timeout: PositiveFloat = 600
     top_logprobs: PositiveInt = 20  # the most that OpenAI's API allows
+    trust_context: bool = False  # of a server that counts no tokens
 
 
 class ServerEngine(ServedEngine):
@@ -54,6 +57,7 @@ class ServerEngine(ServedEngine):
         self._connection: Connection | None = None
         self._thinking_off: dict[str, Any] = {}
         self._concessions: list[str] = []
+        self._constrained = self._numbered = False
         self._watch: TruncationWatch | None = None
         self._tried: tuple[Request, Reply] | None = None
 
@@ -63,7 +67,8 @@ class ServerEngine(ServedEngine):
         connection = Connection(self.address, timeout=options.timeout, retries=options.retries)
         self._connection = connection
         self.thinks, self._thinking_off, self._tried = False, {}, None
-        self._watch = TruncationWatch(self.model, self._post)
+        self._constrained = self._numbered = False
+        self._watch = TruncationWatch(self.model, self._post, trusted=options.trust_context)
         # A prompt that a content filter stops shows nothing of the model.
         for longest in sorted(requests, key=lambda request: -request.characters):
             self._concessions, reply = negotiate(connection.complete, self._body(longest))
@@ -77,25 +82,28 @@ class ServerEngine(ServedEngine):
         self._watch.check(longest, reply)  # first, since a cut prompt would explain an odd reply
         trial = self._try_scoring if longest.max_tokens is None else self._try_generating
         reply = trial(longest, reply)
+        if longest.schema:
+            reply = self._try_schema(longest, longest.schema, reply)
         self._watch.check(longest, reply)  # the trial may have asked again, with room to think
-        self._tried = longest, reply
+        self._tried = longest, self._checked(longest, reply)
 
     def stream(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
         return concurrently(self._ask, requests, self.options.concurrency)
 
     def facts(self) -> Facts:
         assert self._watch, "start() comes first"
-        has_schema = bool(self._tried and self._tried[0].schema)
         decoding = self.options.deciding() | self._thinking_off
         decoding |= {
             "logprobs_mode": "the server's",
             "thinks": self.thinks,
-            "constrained": has_schema and "no_schema" not in self._concessions,
+            "constrained": self._constrained,
             "served_as": self._connection and self._connection.served_as,
         }
         decoding |= dict.fromkeys(self._concessions, True)
         if "few_logprobs" in self._concessions:
             decoding["top_logprobs"] = FEW_LOGPROBS
+        if self._numbered:
+            decoding["numbered_keys"] = True
         if not self._watch.can_tell:
             decoding["counts_tokens"] = False
         return Facts(decoding=decoding)
@@ -108,7 +116,7 @@ class ServerEngine(ServedEngine):
     def _try_scoring(self, request: Request, reply: Reply) -> Reply:
         if self._began_thinking(request, reply):
             reply = self._ask_without_thinking(request)
-        self._check_mass(reply)
+        check_first_token(self.model, reply, self.options.min_mass)
         if reply.mass is None:
             say(
                 f"{self.model} gave no log-probability of yes or no in the trial. Such answers "
@@ -128,7 +136,7 @@ class ServerEngine(ServedEngine):
             if not self._began_thinking(request, reply):
                 say(f"{self.model} thinks before it answers. That is turned off for this run.")
                 return reply
-        raise self._cannot_score()
+        raise cannot_score(self.model)
 
     def _began_thinking(self, request: Request, reply: Reply) -> bool:
         if opens_thinking(reply.text) or yes_or_no(reply.text) != "invalid":
@@ -136,13 +144,16 @@ class ServerEngine(ServedEngine):
         # One token can be too little to tell: "<", "##", or nothing where the server hides it.
         return opens_thinking(self._post(replace(request, max_tokens=OPENING_TOKENS)).text)
 
-    def _try_generating(self, request: Request, reply: Reply) -> Reply:
+    def _shows_thinking(self, request: Request, reply: Reply) -> bool:
         # A template can open the thinking itself. Then the reply shows only where it ends.
         if reply.cut_off and "{" not in reply.text and not opens_thinking(reply.text):
             room = self._reply_limit(request) + self.options.thinking_tokens
             with suppress(RefusedError):
-                self.thinks = shows_thinking(self._post(replace(request, max_tokens=room)).text)
-        self.thinks = self.thinks or shows_thinking(reply.text)
+                reply = self._post(replace(request, max_tokens=room))
+        return shows_thinking(reply.text)
+
+    def _try_generating(self, request: Request, reply: Reply) -> Reply:
+        self.thinks = self.thinks or self._shows_thinking(request, reply)
         reply = self._post(request) if self.thinks else reply
         if self.thinks and not reply.cut_off and not final_text(reply.text):
             raise SupmimicError(
@@ -151,6 +162,45 @@ class ServerEngine(ServedEngine):
             )
         return reply
 
+    def _try_schema(self, request: Request, schema: schemas.Schema, reply: Reply) -> Reply:
+        """A server can take a schema and ignore it, sort its keys, or let it forbid thinking."""
+        sent = "no_schema" not in self._concessions
+        if sent and not self.thinks and self._thinks_when_free():
+            say(f"The server of {self.model} lets it think only without a schema, so none is sent.")
+            self._concessions, self.thinks = [*self._concessions, "no_schema"], True
+            reply = self._try_generating(request, reply)
+        elif sent:
+            held = self._holds_schemas()
+            if not held or schemas.is_out_of_order(reply.text, schema):
+                self._numbered = True
+                self._numbered = held = self._holds_schemas()
+            if self._numbered:
+                say(f"The server of {self.model} sorts a schema's keys, so they are numbered.")
+                reply = self._post(request)
+            self._constrained = held
+        if not (reply.cut_off or schemas.follows(reply.text, schema)):
+            if not self._constrained:
+                raise schemas.not_held(self.model, schema)
+            self._constrained = False
+        return reply
+
+    def _thinks_when_free(self) -> bool:
+        free = replace(schemas.probe(PROBE), schema=None)
+        return self._shows_thinking(free, self._post(free))
+
+    def _holds_schemas(self) -> bool:
+        probe = schemas.probe(PROBE)
+        try:
+            return schemas.follows(self._post(probe).text, probe.schema or {})
+        except RefusedError:
+            return False
+
+    def _checked(self, request: Request, reply: Reply) -> Reply:
+        if not request.schema or reply.cut_off:
+            return reply
+        schemas.check_order(self.model, reply, request.schema)
+        return replace(reply, off_schema=not schemas.follows(reply.text, request.schema))
+
     def _ask(self, request: Request) -> Reply:
         assert self._watch, "start() comes first"
         if self._tried and self._tried[0] == request:
@@ -158,11 +208,14 @@ class ServerEngine(ServedEngine):
         reply = self._post(request)
         if reply.text != FILTERED:
             self._watch.check(request, reply)
-        return reply
+        return self._checked(request, reply)
 
     def _post(self, request: Request) -> Reply:
         assert self._connection, "start() comes first"
-        return self._connection.complete(conceded(self._body(request), self._concessions))
+        reply = self._connection.complete(conceded(self._body(request), self._concessions))
+        if self._numbered and request.schema:
+            return replace(reply, text=schemas.unnumbered(reply.text, request.schema))
+        return reply
 
     def _body(self, request: Request) -> Body:
         body = self.options.passed_through | {
@@ -177,6 +230,7 @@ class ServerEngine(ServedEngine):
         if request.max_tokens is None:
             body |= {"logprobs": True, "top_logprobs": self.options.top_logprobs}
         elif request.schema:
-            schema = {"name": "reply", "schema": request.schema, "strict": True}
+            fields = schemas.numbered(request.schema) if self._numbered else request.schema
+            schema = {"name": "reply", "schema": fields, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return body | self._thinking_off

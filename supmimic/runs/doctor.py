@@ -86,8 +86,8 @@ def _scoring(engine: Engine) -> Iterator[Check]:
     requests = [_request("score", *question) for question in asked]
     engine.start(requests)
     replies = engine.answer(requests)
-    readings = [read_score(reply) for reply in replies]
-    masses = [reading.mass for reading in readings if reading.mass]
+    readings = [read_score(reply, engine.options.min_mass) for reply in replies]
+    masses = [reading.mass for reading in readings if reading.mass and reading.p_yes is not None]
     if len(masses) < len(readings):
         lacking = f"{len(readings) - len(masses)} of {len(readings)} replies"
         remedy = "Check the chat template, or use --mode reason."

@@ -3,17 +3,29 @@
 import polars as pl
 
 from supmimic.engines.base import FILTERED
+from supmimic.runs.replies import stated_probability
 from supmimic.store import Run, RunInfo
 
 LOW_MASS = 0.5
-_answer = pl.col("answer")
+_answer, _p_yes, _response = pl.col("answer"), pl.col("p_yes"), pl.col("response")
+_own_word = _response.str.strip_chars().str.to_lowercase()
+_stated = pl.when(_answer == "no").then(_response).map_elements(stated_probability, pl.Float64)
 OF_ANSWERS = {
     "are invalid: cut off, or neither yes nor no. They count as wrong": _answer == "invalid",
     "were stopped by the server's content filter, and are among the invalid": (
-        pl.col("response") == FILTERED
+        _response == FILTERED
     ),
-    "have no probability": (_answer != "invalid") & pl.col("p_yes").is_null(),
-    "had only one of yes and no among the likeliest tokens, so their p_yes is 0 or 1": (
+    "have no probability": (_answer != "invalid") & _p_yes.is_null(),
+    "differ from the word that the model wrote, which was the less likely of the two": (
+        _own_word.is_in(["yes", "no"]) & (_own_word != _answer) & _p_yes.is_not_null()
+    ),
+    "are a no with a probability above 0.5, which is read as the confidence in that no": (
+        (_stated > 0.5) & (_p_yes < 0.5)
+    ),
+    "have a p_yes on the other side of 0.5": (
+        ((_answer == "yes") & (_p_yes < 0.5)) | ((_answer == "no") & (_p_yes > 0.5))
+    ),
+    "had only one of yes and no among the likeliest tokens, so their p_yes is an estimate": (
         pl.col("one_sided")
     ),
     f"have a low mass: yes and no together had under {LOW_MASS:.0%} of the probability": (

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from supmimic.engines import Engine, Request
+from supmimic.engines.options import MIN_MASS
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Shown
 from supmimic.prompts.prompter import prompt_hash
@@ -76,7 +77,10 @@ class ModelRespondent(Respondent):
         self._journal: Journal | None = None
 
     def settings(self) -> dict[str, Any]:
-        return self._engine.identity() | asdict(self._sampling) | {"template": self._template}
+        settings = self._engine.identity() | asdict(self._sampling) | {"template": self._template}
+        # It changes how a reply is read, and not the reply.
+        min_mass = self._engine.options.min_mass
+        return settings | ({} if min_mass == MIN_MASS else {"min_mass": min_mass})
 
     def prompts_source(self, items: pl.DataFrame) -> str | None:
         return self._prompter.source(items)
@@ -92,7 +96,8 @@ class ModelRespondent(Respondent):
     ) -> Iterator[list[Answer]]:
         self._journal = Journal(journal, self._engine.identity(), others)
         requests = [self._request(question) for question in questions]
-        read = read_score if self.mode == "score" else read_reason
+        score = partial(read_score, min_mass=self._engine.options.min_mass)
+        read = score if self.mode == "score" else read_reason
         with self._engine if self._closes else nullcontext():
             for arrived in arrivals(self._engine, requests, self._journal, runner=self._runner):
                 yield [(questions[position], read(reply)) for position, reply in arrived.items()]
@@ -111,6 +116,8 @@ class ModelRespondent(Respondent):
                 name: None if f"no_{name}" in decoding else value  # the server refused it
                 for name, value in asdict(self._sampling).items()
             }
+            if any(entry.get("off_schema") for entry in self._journal.entries.values()):
+                described["decoding"]["constrained"] = False
             described["tokens"] = {
                 kind: sum(entry[f"{kind}_tokens"] for entry in self._journal.entries.values())
                 for kind in ("prompt", "cached", "reply")

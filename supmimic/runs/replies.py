@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 from supmimic.engines import Reply, final_json, final_text, yes_or_no
+from supmimic.engines.final_answer import opens_thinking
+from supmimic.engines.options import MIN_MASS
 
 # The rationale comes first, so that the answer can depend on it.
 REASON_SCHEMA = {
@@ -29,10 +31,18 @@ def from_probability(p_yes: float) -> Reading:
     return Reading("yes" if p_yes >= 0.5 else "no", p_yes)
 
 
-def read_score(reply: Reply) -> Reading:
-    """The likelier word, even where the likeliest token is neither. Else the token itself."""
-    word = yes_or_no(reply.text) if reply.p_yes is None else from_probability(reply.p_yes).answer
-    return Reading(word, reply.p_yes, reply.mass, reply.one_sided, reply.text)
+def read_score(reply: Reply, min_mass: float = MIN_MASS) -> Reading:
+    """The likelier word, even where the likeliest token is neither.
+
+    Probabilities are not the answer's if they leave out the reply's own word, give both words
+    next to nothing, or are those of a thought's first token. Then the text alone counts.
+    """
+    word = yes_or_no(reply.text)
+    own = {"yes": reply.yes_mass, "no": reply.no_mass}.get(word, reply.mass)
+    if reply.p_yes is None or not own or (reply.mass or 0) < min_mass or opens_thinking(reply.text):
+        return Reading(word, None, reply.mass, response=reply.text)
+    likelier = from_probability(reply.p_yes).answer
+    return Reading(likelier, reply.p_yes, reply.mass, reply.one_sided, reply.text)
 
 
 def read_reason(reply: Reply) -> Reading:
@@ -44,7 +54,13 @@ def read_reason(reply: Reply) -> Reading:
     stated = fields.get("answer")
     word = ("yes" if stated else "no") if isinstance(stated, bool) else yes_or_no(str(stated))
     p_yes = None if word == "invalid" else _probability(fields.get("probability"))
+    if word == "no" and p_yes is not None and p_yes > 0.5:  # its confidence in the no
+        p_yes = round(1 - p_yes, 12)  # so that it ties with the same number as P(yes)
     return Reading(word, p_yes, response=reply.text)
+
+
+def stated_probability(response: str) -> float | None:
+    return _probability(_fields(response).get("probability"))
 
 
 def rationale(response: str) -> str:

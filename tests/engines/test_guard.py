@@ -88,3 +88,13 @@ def test_there_is_no_default_endpoint(monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://models.invalid/v1")
     with pytest.raises(SupmimicError, match="no default"):
         opened("openai/any", data_class="simulated")
+
+
+@pytest.mark.parametrize("name", ["gpt-oss:120b-cloud", "kimi-k2:cloud"])
+def test_a_model_that_a_local_ollama_passes_to_its_cloud_is_remote(name):
+    here = {"base_url": "127.0.0.1:8000"}
+    with pytest.raises(SupmimicError, match=r"Refused .* to its cloud"):
+        opened(f"openai/{name}", data_class="restricted", **here)
+    opened(f"openai/{name}", data_class="restricted", allow_remote=True, **here)
+    opened(f"openai/{name}", data_class="open", **here)
+    opened("openai/word-cloud", data_class="restricted", **here)

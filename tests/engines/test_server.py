@@ -37,9 +37,17 @@ def test_without_either_answer_there_is_no_probability(first, capsys):
     assert "no log-probability" in capsys.readouterr().err
 
 
-def test_one_side_missing_is_flagged():
-    reply = answered(lambda body: Completion("No", {"No": 0.9, "The": 0.1}))
-    assert (reply.p_yes, reply.yes_mass, reply.one_sided) == (0, None, True)
+@pytest.mark.parametrize(
+    ("first", "p_yes"),
+    [
+        ({"No": 0.7, "The": 0.1}, 0.05 / 0.75),  # yes is under the least that is listed
+        ({"No": 0.6, "The": 0.36}, 0.02 / 0.62),  # and under what they leave
+        ({"No": 0.4}, 0.2 / 0.6),
+    ],
+)
+def test_a_missing_word_gets_half_of_the_most_that_it_can_have(first, p_yes):
+    reply = answered(lambda body: Completion("No", first))
+    assert (reply.p_yes, reply.yes_mass, reply.one_sided) == (pytest.approx(p_yes), None, True)
 
 
 def test_each_request_is_sent_once_the_longest_first_and_replies_keep_their_order():
@@ -121,7 +129,8 @@ def test_a_reply_that_reaches_its_limit_is_cut_off():
 
 def test_a_server_without_schemas_is_asked_without_one(capsys):
     asked = request(max_tokens=50, schema=SCHEMA)
-    assert answered(lambda body: 400 if "response_format" in body else "{}", asked).text == "{}"
+    text = '{"rationale": "", "answer": "no"}'
+    assert answered(lambda body: 400 if "response_format" in body else text, asked).text == text
     assert "unconstrained" in capsys.readouterr().err
 
 

@@ -40,27 +40,30 @@ def test_a_cut_prompt_is_named_and_not_the_odd_reply_that_it_causes():
         ask(MODEL, LONG, base_url=server.url)
 
 
-def conversation(turns):
+def conversation(turns, roles):
     turn = [{"role": "user", "content": "x" * 900}, {"role": "assistant", "content": "Go on."}]
-    system, last = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "So?"}
-    return Request([system, *turn * turns, last], max_tokens=9)
+    opening = [{"role": role, "content": "Be brief."} for role in roles]
+    return Request([*opening, *turn * turns, {"role": "user", "content": "So?"}], max_tokens=9)
 
 
 def without_the_earliest_turns(tokens, body):
-    system, *turns = (len(message["content"]) // 3 for message in body["messages"])
+    sizes = [(each["role"], len(each["content"]) // 3) for each in body["messages"]]
+    turns = [size for role, size in sizes if role in ("user", "assistant")]
+    system = sum(size for _, size in sizes) - sum(turns)
     while system + sum(turns) > 800 and len(turns) > 1:
         turns.pop(0)
     return system + sum(turns)
 
 
-def test_a_conversation_that_outgrows_the_context_stops_the_run():
+@pytest.mark.parametrize("roles", [["system"], ["developer"], ["system", "developer"]])
+def test_a_conversation_that_outgrows_the_context_stops_the_run(roles):
     with serve(lambda body: "Yes.") as server:
         server.count = without_the_earliest_turns
         with opened(MODEL, data_class="restricted", base_url=server.url) as engine:
-            engine.start([conversation(1)])
-            assert len(list(engine.stream([conversation(2)]))) == 1
+            engine.start([conversation(1, roles)])
+            assert len(list(engine.stream([conversation(2, roles)]))) == 1
             with pytest.raises(SupmimicError, match="truncates prompts"):
-                list(engine.stream([conversation(3)]))
+                list(engine.stream([conversation(3, roles)]))
 
 
 def test_a_reply_that_outgrows_the_context_stops_the_run():
@@ -105,10 +108,12 @@ def test_a_shorter_prompt_with_more_tokens_is_probed_too():
     ],
     ids=["less the cached", "with the schema", "words", "constant", "none", "rounded"],
 )
-def test_no_way_of_counting_stops_a_run(counter, blind, capsys):
+def test_only_a_count_that_could_hide_a_cut_stops_a_run(counter, blind):
     requests = [request(r.messages[1]["content"], max_tokens=9, schema=SCHEMA) for r in LONG]
     with serve(lambda body: "{}") as server:
         server.count = counter()
+        if blind:
+            with pytest.raises(SupmimicError, match=r"would go unseen.*trust_context"):
+                ask(MODEL, requests, base_url=server.url)
         for _ in ("cold", "warm"):
-            assert len(ask(MODEL, requests, base_url=server.url)) == 3
-    assert ("would go unseen" in capsys.readouterr().err) == blind
+            assert len(ask(MODEL, requests, base_url=server.url, trust_context=blind)) == 3

@@ -7,7 +7,11 @@ from supmimic.runs.replies import rationale, read_reason, read_score
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        (Reply("The", yes_mass=0.03, no_mass=0.01), ("yes", 0.75, 0.04, False)),
+        (Reply("The", yes_mass=0.3, no_mass=0.1), ("yes", 0.75, 0.4, False)),
+        (Reply("The", yes_mass=0.03, no_mass=0.01), ("invalid", None, 0.04, False)),
+        (Reply("<think>", yes_mass=0.3, no_mass=0.1), ("invalid", None, 0.4, False)),
+        (Reply("Yes", no_mass=0.18), ("yes", None, 0.18, False)),
+        (Reply("No", yes_mass=0.9, no_mass=0.0), ("no", None, 0.9, False)),
         (Reply("No", yes_mass=0.25, no_mass=0.25), ("yes", 0.5, 0.5, False)),
         (Reply("No", no_mass=0.9), ("no", 0.0, 0.9, True)),
         (Reply("Yes"), ("yes", None, None, False)),
@@ -24,6 +28,9 @@ def test_mode_score(reply, expected):
         ('{"rationale": "yes, at first sight", "answer": "no", "probability": 0.2}', "no", 0.2),
         ('```json\n{"Answer": "**Yes**", "Probability": "80%"}\n```', "yes", 0.8),
         ('<think>{"answer": "yes"}</think>{"answer": false, "probability": 0}', "no", 0.0),
+        ('{"answer": "no", "probability": 0.9}', "no", 0.1),
+        ('{"answer": "no", "probability": 0.5}', "no", 0.5),
+        ('{"answer": "yes", "probability": 0.3}', "yes", 0.3),
         ('{"answer": "yes", "probability": 80}', "yes", None),
         ('{"answer": "yes", "probability": NaN}', "yes", None),
         ('{"answer": "yes", "probability": true}', "yes", None),

@@ -1,12 +1,15 @@
 """What a whole run makes of a server's ways."""
 
+import json
+import math
+
 import pytest
 
 from supmimic.errors import SupmimicError
 from supmimic.runs.doubts import doubts
 from supmimic.runs.replies import rationale
-from tests.runs.ward import asked, oracle
-from tests.servers import Completion, refusal
+from tests.runs.ward import asked, is_sick, oracle
+from tests.servers import Completion, Raw, refusal, scored
 
 
 @pytest.mark.parametrize(
@@ -59,3 +62,85 @@ def test_each_record_is_computed_once_and_the_cost_is_on_record(server, evaluate
     server.script = script
     tokens = evaluate().info.tokens
     assert (tokens["computed"], tokens["computed_per_item"]) == (16 * 100 + 32 * 10, 40)
+
+
+def test_a_chosen_token_counts_where_the_list_has_only_the_others(server, evaluate):
+    def entry(token, probability):
+        return {"token": token, "logprob": math.log(probability)}
+
+    first = entry("Yes", 0.8) | {"top_logprobs": [entry("No", 0.18), entry(" yes", 0.001)]}
+    choice = {"message": {"content": "Yes"}, "logprobs": {"content": [first]}}
+    completion = {"choices": [choice], "usage": {"prompt_tokens": 90}}
+    server.script = lambda body: Raw(200, json.dumps(completion).encode())
+    answers = evaluate(limit=4).answers
+    assert answers["answer"].to_list() == ["yes"] * 4
+    assert answers["p_yes"].to_list() == pytest.approx([0.817] * 4, abs=5e-4)
+
+
+def test_a_word_that_is_outweighed_by_the_spellings_of_the_other_is_counted(server, evaluate):
+    server.script = lambda body: Completion("Yes", {"Yes": 0.4, "No": 0.35, " no": 0.25})
+    run = evaluate(limit=4)
+    assert set(run.answers["answer"]) == {"no"}
+    assert any(doubt.startswith("4 of 4 answers differ from the word") for doubt in doubts(run))
+
+
+def test_next_to_no_mass_is_no_answer_after_the_trial_either(server, evaluate):
+    faint = Completion("Well", {"Well": 1, "Yes": 1.84e-12, "No": 0.16e-12})
+    server.script = lambda body: faint if asked(body)[0] == 1003 else scored(0.2)
+    assert evaluate().answers.filter(answer="invalid")["p_yes"].to_list() == [None] * 3
+    lenient = evaluate(options={"min_mass": 0}).answers.filter(answer="yes")
+    assert lenient["p_yes"].to_list() == pytest.approx([0.92] * 3)
+
+
+def confident(body):
+    return {
+        "rationale": "",
+        "answer": "yes" if is_sick(asked(body)[0]) else "no",
+        "probability": 0.9,
+    }
+
+
+def test_confidence_in_a_no_is_not_taken_for_the_probability_of_yes(server, evaluate):
+    server.script = confident
+    run = evaluate(mode="reason")
+    assert set(run.answers.select("answer", "p_yes").rows()) == {("yes", 0.9), ("no", 0.1)}
+    assert [doubt[:30] for doubt in doubts(run)] == ["24 of 48 answers are a no with"]
+
+
+@pytest.mark.parametrize("schemas", ["held", "sorted", "ignored"])
+def test_the_rationale_comes_first_and_the_run_says_how(server, evaluate, schemas):
+    server.script, server.schemas = confident, schemas
+    run = evaluate(mode="reason", limit=4)
+    orders = {tuple(json.loads(response)) for response in run.answers["response"]}
+    assert orders == {("rationale", "answer", "probability")}
+    assert run.info.decoding["constrained"] == (schemas != "ignored")
+    assert ("numbered_keys" in run.info.decoding) == (schemas == "sorted")
+    assert ("1_rationale" in json.dumps(server.bodies[-1])) == (schemas == "sorted")
+
+
+@pytest.mark.parametrize(
+    ("reply", "after"),
+    [("Yes", 0), ({"answer": "yes", "rationale": ""}, 0), ({"answer": "yes", "rationale": ""}, 5)],
+)
+def test_an_answer_before_its_reasons_stops_the_run(server, evaluate, reply, after):
+    server.schemas = "ignored"
+    server.script = lambda body: reply if server.calls > after else confident(body)
+    with pytest.raises(SupmimicError, match="rationale, answer, probability in that order"):
+        evaluate(mode="reason", options={"concurrency": 1})
+    assert server.calls == after + 1
+
+
+def test_one_reply_outside_the_schema_shows_that_it_did_not_bind(server, evaluate):
+    server.script = lambda body: "Hard to say." if server.calls == 9 else confident(body)
+    run = evaluate(mode="reason", options={"concurrency": 1})
+    assert run.info.decoding["constrained"] is False
+
+
+def test_a_schema_that_would_forbid_the_thinking_is_not_sent(server, evaluate):
+    def script(body):
+        return "<think>Hm.</think>" * ("response_format" not in body) + json.dumps(confident(body))
+
+    server.script, server.free_reply = script, "<think>Hm"
+    run = evaluate(mode="reason", limit=4)
+    assert run.answers["response"].str.starts_with("<think>").all()
+    assert (run.info.decoding["thinks"], run.info.decoding["constrained"]) == (True, False)
