@@ -28,6 +28,13 @@ def answers(
     id_column: Annotated[str | None, _reading("The column of item ids, if not item_id.")] = None,
     answer_column: Annotated[str | None, _reading("The model's answers, or none.")] = None,
     p_yes_column: Annotated[str | None, _reading("The probability of yes, or none.")] = None,
+    confidence_column: Annotated[
+        str | None, _reading("The probability that the given answer is right.")
+    ] = None,
+    prompt_column: Annotated[
+        str | None, _reading("The prompts that were answered, or none to check none.")
+    ] = None,
+    template: Annotated[str | None, _reading("The export's template, if your own.")] = None,
 ) -> None:
     """Store answers that were made elsewhere as a run."""
     from supmimic.reports import print_scores
@@ -40,6 +47,9 @@ def answers(
         id_column=id_column,
         answer_column=answer_column,
         p_yes_column=p_yes_column,
+        confidence_column=confidence_column,
+        prompt_column=prompt_column,
+        template=template,
     )
     print_scores([run])
     answered = run.answers["item_id"].n_unique()
@@ -88,7 +98,12 @@ def benchmark(
         str | None, _reading("What parts the diagnoses in a cell, or none.")
     ] = None,
     empty_labels: Annotated[
-        Literal["no", "unknown"] | None, _reading("What an empty label means. Default: no.")
+        Literal["no", "unknown"] | None,
+        _reading("What an empty label means. Default: unknown if other cells say no, else no."),
+    ] = None,
+    unlisted: Annotated[
+        Literal["no", "unknown"] | None,
+        _reading("What it means that the labels have no row for a stay. Default: unknown."),
     ] = None,
     codes_as_written: Annotated[
         bool, _reading("The ICD-9 codes have lost no zeros.", "--codes-as-written")
@@ -114,5 +129,6 @@ def benchmark(
         label_separator=label_separator,
         empty_labels=empty_labels,
         codes_as_written=codes_as_written,
+        unlisted=unlisted,
     )
     print(summary(imported))

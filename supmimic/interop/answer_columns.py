@@ -1,7 +1,7 @@
 """Finds the columns of a table of answers. It may hold the truth too, which must not score."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import polars as pl
@@ -15,11 +15,13 @@ from supmimic.tables import (
     Table,
     as_fractions,
     as_truth,
+    name_key,
     name_words,
     read_table,
     without_missing,
 )
 
+OPTIONAL = ("answer", "p_yes", "confidence", "repeat", "prompt", "prompt_hash")
 ITEM_IDS = ["item_id", "item", "id"]
 ANSWERS = ["answer", "prediction", "model_answer", "model_prediction", "response"]  # by preference
 ANSWER_WORD = re.compile(
@@ -34,6 +36,7 @@ P_YES = [
     ["p_yes", "prob_yes", "probability_yes", "yes_prob", "yes_probability", "p_true"],
     ["probability", "prob", "p", "proba", "pred_prob", "pred_proba", "predicted_probability"],
 ]
+PROMPTS = ["prompt", "user_prompt", "prompt_text", "user_message"]
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,28 @@ class AnswerColumns:
     item_id: str | None = None
     answer: str | None = None
     p_yes: str | None = None
+    confidence: str | None = None
+    prompt: str | None = None
 
 
 def read_answers(path: Path, given: AnswerColumns, receipt: Receipt) -> pl.DataFrame:
-    """`ROW`, and item_id, answer, p_yes and repeat as text, where the file has them."""
+    """`ROW`, item_id, and those of `OPTIONAL` that the file has, as text."""
     ids = [given.item_id] if given.item_id else ITEM_IDS
     table = read_table(path, ids)
     table.take(item_id=table.first(*ids), repeat=table.first("repeat", "epoch"))
-    answer = table.chosen(given.answer, "--answer-column") if given.answer else None
-    table.take(answer=answer)
-    table.take(p_yes=table.chosen(given.p_yes, "--p-yes-column") if given.p_yes else _p_yes(table))
+    if given.p_yes and given.confidence:
+        raise SupmimicError("Give --p-yes-column or --confidence-column, not both.")
+    for role, name in asdict(given).items():
+        if name and role != "item_id":
+            table.take(**{role: table.chosen(name, f"--{role.replace('_', '-')}-column")})
+    if not given.prompt:
+        table.take(prompt=table.first(*PROMPTS), prompt_hash=table.first("prompt_hash"))
+    if not given.p_yes and "confidence" not in table.taken:
+        table.take(p_yes=_p_yes(table))
     if not given.answer:
         table.take(answer=_answer(table))
+    if "confidence" in table.taken and "answer" not in table.taken:
+        raise SupmimicError(f"{path}: a confidence needs its answer. Give --answer-column.")
     if table.taken.keys().isdisjoint(["answer", "p_yes"]):
         raise SupmimicError(
             f"{path} has no column answer or p_yes. Name yours with --answer-column or "
@@ -64,6 +77,8 @@ def read_answers(path: Path, given: AnswerColumns, receipt: Receipt) -> pl.DataF
         model
     ).drop_nulls().n_unique() > 1:
         raise SupmimicError(f"{path} holds several models' answers. Save a file for each model.")
+    if not given.p_yes and table.taken.keys() >= {"answer", "p_yes"}:
+        _question_the_probability(table)
     receipt.took(table)
     receipt.columns("Left out", [*table.rest, *table.unread])
     rows = table.take(**table.taken)
@@ -94,6 +109,22 @@ def _p_yes(table: Table) -> str | None:
                 lambda name: as_fractions(table.text(name)),
             )
     return None
+
+
+def _question_the_probability(table: Table) -> None:
+    """A confidence is high beside a no too. Taken for p_yes, it makes a good model's AUC 0.5."""
+    name = table.taken["p_yes"]
+    said, p_yes = stated_answers(table.text(table.taken["answer"])), as_fractions(table.text(name))
+    shares = [(p_yes.filter(said) < 0.5).mean(), (p_yes.filter(~said) > 0.5).mean()]
+    # Where the name says "of yes", a sampled answer may now and then go against it.
+    allowed = 0.5 if name_key(name) in map(name_key, P_YES[0]) else 0
+    if (pl.Series(shares, dtype=pl.Float64) > allowed).any():
+        raise SupmimicError(
+            f"{table.path}: column {name}, as the probability of yes, contradicts the answers. "
+            f"If it is the confidence in the answer, pass --confidence-column {name}. If it is the "
+            f"probability of yes, pass --p-yes-column {name}. If the column of answers holds the "
+            "truth, pass --answer-column none."
+        )
 
 
 def _answer(table: Table) -> str | None:

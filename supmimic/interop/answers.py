@@ -1,17 +1,18 @@
 """Stores answers that were made elsewhere as a run."""
 
-import json
 from pathlib import Path
 
 import polars as pl
 
 from supmimic.engines import Model
-from supmimic.errors import SupmimicError
-from supmimic.interop.answer_columns import AnswerColumns, read_answers, stated_answers
+from supmimic.errors import SupmimicError, without_quotes
+from supmimic.interop.answer_columns import OPTIONAL, AnswerColumns, read_answers, stated_answers
+from supmimic.interop.answered_prompts import refuse_other_prompts
 from supmimic.interop.tool_logs import logged_answers
 from supmimic.store import Benchmark, Run, RunInfo, open_benchmark, save_run
 from supmimic.store.runs import changing_runs, replaceable_run, set_aside
-from supmimic.tables import Receipt, as_fractions, refuse_rows
+from supmimic.tables import ROW, Receipt, as_fractions, name_key, refuse_rows, unpacked_name
+from supmimic.tables.table import NO_COLUMN
 
 KEY = ["item_id", "repeat"]
 EXAMPLES = 3
@@ -27,30 +28,38 @@ def import_answers(
     id_column: str | None = None,
     answer_column: str | None = None,
     p_yes_column: str | None = None,
+    confidence_column: str | None = None,
+    prompt_column: str | None = None,
+    template: str | Path | None = None,
 ) -> Run:
     """Store a table of item_id, answer or p_yes or both, and perhaps repeat, as the run `name`.
 
     `answers` may also be a log of our Inspect AI or lm-eval task. `name` defaults to the
-    file's, and `model`, which the report shows, to `name`. The last three name columns, where
-    the file leaves doubt; "none" says that there is no such column.
+    file's, and `model`, which the report shows, to `name`. The `_column` arguments decide what
+    the file leaves in doubt; "none" says that there is no such column. Prompts in the file must be
+    this build's, under a shipped template or `template`.
     """
     benchmark, path = open_benchmark(bench), Path(answers)
-    name = name or path.stem
+    name = name or unpacked_name(path).stem
     receipt = Receipt()
-    given = _read(path, AnswerColumns(id_column, answer_column, p_yes_column), receipt)
-    given = _once_each(_known(given, benchmark, path, receipt), path, receipt)
-    if not answer_column:
-        _question_the_truth(given, benchmark, path, receipt)
+    columns = AnswerColumns(
+        id_column, answer_column, p_yes_column, confidence_column, prompt_column
+    )
+    with without_quotes(path):
+        logged = logged_answers(path, receipt)
+        rows = read_answers(path, columns, receipt) if logged is None else logged
+        given = _known(_stated(rows, path, receipt), benchmark, path, receipt)
+        if name_key(prompt_column or "") != NO_COLUMN:
+            refuse_other_prompts(given, benchmark, template, path)
+        given = _once_each(given.drop(ROW, "prompt", "prompt_hash"), path, receipt)
+    if logged is None and not answer_column and "answer" in rows:
+        _question_the_truth(given, benchmark, path)
     is_given = pl.col("item_id").is_in(given["item_id"].unique().implode())
-    doubts = {
-        "Missing items, which leave the run partial": benchmark.items.filter(~is_given),
-        "Answers that are neither yes nor no, and count as wrong": given.filter(answer="invalid"),
-        'Answers "no" with a probability over 0.5 (it must be that of yes, not a confidence)': (
-            given.filter(pl.col("p_yes") > 0.5, answer="no")
-        ),
-    }
-    for what, rows in doubts.items():
-        _report(rows, what, receipt)
+    _report(
+        benchmark.items.filter(~is_given), "Missing items, which leave the run partial", receipt
+    )
+    invalid = given.filter(answer="invalid")
+    _report(invalid, "Answers that are neither yes nor no, and count as wrong", receipt)
     info = RunInfo(
         fingerprint=benchmark.fingerprint,
         model=model.id if isinstance(model, Model) else model or name,
@@ -71,23 +80,26 @@ def import_answers(
     return run
 
 
-def _read(path: Path, columns: AnswerColumns, receipt: Receipt) -> pl.DataFrame:
+def _stated(rows: pl.DataFrame, path: Path, receipt: Receipt) -> pl.DataFrame:
     """A row with a probability and no answer says yes from 0.5. One with neither is invalid."""
-    rows = logged_answers(path, receipt)
-    if rows is None:
-        rows = read_answers(path, columns, receipt)
-    absent = [name for name in ("answer", "p_yes", "repeat") if name not in rows]
+    absent = [name for name in OPTIONAL if name not in rows]
     rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
-    p_yes = as_fractions(rows["p_yes"])
-    wrong = rows["p_yes"].is_not_null() & ~p_yes.is_between(0, 1).fill_null(False)
+    written = rows["p_yes"].fill_null(rows["confidence"])
+    p_yes = as_fractions(written)
+    wrong = written.is_not_null() & ~p_yes.is_between(0, 1).fill_null(False)
     refuse_rows(rows, wrong, path, "the probability is not from 0 to 1. Write it as 0.8 or 80%.")
     repeat = as_fractions(rows["repeat"].fill_null("0"))
     refuse_rows(rows, repeat.is_null(), path, "the repeat is not a number. Number them 1, 2, 3.")
+    said = stated_answers(rows["answer"])
+    if rows["confidence"].count():
+        p_yes = pl.select(pl.when(said).then(p_yes).when(~said).then(1 - p_yes)).to_series()
     if by_probability := (rows["answer"].is_null() & p_yes.is_not_null()).sum():
         receipt.note(f"  Answers taken from p_yes, as yes from 0.5: {by_probability:,}.")
-    said = stated_answers(rows["answer"])
     stated = pl.when(pl.col("answer").is_null()).then(p_yes >= 0.5).otherwise(said)
     return rows.select(
+        ROW,
+        "prompt",
+        "prompt_hash",
         item_id=pl.col("item_id").str.to_lowercase(),
         repeat=repeat,
         answer=stated.replace_strict({True: "yes", False: "no"}, default="invalid"),
@@ -103,7 +115,10 @@ def _known(given: pl.DataFrame, benchmark: Benchmark, path: Path, receipt: Recei
             f"{path} answers no item of {benchmark.path}. Check that its item_id column comes "
             "from an export of this very build, or name another with --id-column."
         )
-    _report(given.filter(~is_known), "Unknown items, left out", receipt)
+    if len(unknown := given[ROW].filter(~is_known)):
+        # By number: the id's cell of a broken row may hold a piece of a record.
+        numbers = ", ".join(map(str, unknown[:EXAMPLES]))
+        receipt.note(f"  Rows of unknown items, left out: {len(unknown):,}, such as row {numbers}.")
     given = given.filter(is_known)
     from_zero = given["repeat"].unique().sort().search_sorted(given["repeat"])
     return given.with_columns(repeat=from_zero)
@@ -128,25 +143,20 @@ def _once_each(given: pl.DataFrame, path: Path, receipt: Receipt) -> pl.DataFram
     return kept
 
 
-def _question_the_truth(
-    given: pl.DataFrame, benchmark: Benchmark, path: Path, receipt: Receipt
-) -> None:
+def _question_the_truth(given: pl.DataFrame, benchmark: Benchmark, path: Path) -> None:
     """In many data sets `answer` is the truth, under whatever name the model's own is saved."""
     positives = benchmark.items.filter("label")["item_id"].implode()
     label = given["item_id"].is_in(positives)
     is_right = ((given["answer"] == "yes") == label) & (given["answer"] != "invalid")
-    if given.height < MIN_ROWS_OF_THE_TRUTH or not is_right.all():
-        return
-    if ((given["p_yes"] >= 0.5) != label).any():
+    if given.height >= MIN_ROWS_OF_THE_TRUTH and is_right.all():
         raise SupmimicError(
-            f"{path}: every answer equals its item's label, and the probabilities do not. If the "
-            "answers are the truth, pass --answer-column none. If not, name their column there."
+            f"{path}: every answer equals its item's label, so that column may be the truth. Name "
+            "the model's column with --answer-column, or pass --answer-column none to score p_yes."
         )
-    receipt.note("Warning: every answer equals its item's label. Is that column the truth?")
 
 
 def _report(rows: pl.DataFrame, what: str, receipt: Receipt) -> None:
     ids = rows["item_id"].unique(maintain_order=True)
     if len(ids):
-        examples = ", ".join(json.dumps((each or "")[:20]) for each in ids[:EXAMPLES])
+        examples = ", ".join(ids[:EXAMPLES])
         receipt.note(f"  {what}: {len(ids):,}, such as {examples}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from supmimic.benchmark.builds import build
-from supmimic.errors import SupmimicError
+from supmimic.errors import SupmimicError, without_quotes
 from supmimic.interop.authors import read_layout
 from supmimic.interop.authors.layout import COLUMNS
 from supmimic.settings import load_settings
@@ -14,7 +14,7 @@ from supmimic.sources.wide.features import FeatureOptions
 from supmimic.sources.wide.labels import LabelOptions
 from supmimic.sources.wide.source import WideTable, own_tables
 from supmimic.store import Benchmark, DataClass, Manifest, Tables, publish, writing
-from supmimic.tables import DecimalMark, Receipt
+from supmimic.tables import DecimalMark, Receipt, table_named
 from supmimic.tasks import CONTROL
 
 DECIMAL_MARKS: dict[str | None, DecimalMark | None] = {"point": ".", "comma": ",", None: None}
@@ -38,6 +38,7 @@ def import_benchmark(
     label_separator: str | None = None,
     empty_labels: Literal["no", "unknown"] | None = None,
     codes_as_written: bool = False,
+    unlisted: Literal["no", "unknown"] | None = None,
 ) -> Benchmark:
     """Make the benchmark `out` from a folder in the authors' layout, or from your own tables.
 
@@ -51,8 +52,9 @@ def import_benchmark(
         raise SupmimicError(f"--data-class must be one of {', '.join(get_args(DataClass))}.")
     if decimal_mark not in DECIMAL_MARKS:
         raise SupmimicError("--decimal-mark must be point or comma.")
-    if empty_labels not in (None, "no", "unknown"):
-        raise SupmimicError("--empty-labels must be no or unknown.")
+    for flag, meaning in {"--empty-labels": empty_labels, "--unlisted": unlisted}.items():
+        if meaning not in (None, "no", "unknown"):
+            raise SupmimicError(f"{flag} must be no or unknown.")
     if not source.exists():
         raise SupmimicError(f"There is no file or folder {source}.")
     features, diagnosis_columns = _listed(features), _listed(diagnosis_columns)
@@ -68,6 +70,7 @@ def import_benchmark(
             "label-separator": label_separator,
             "empty-labels": empty_labels,
             "codes-as-written": codes_as_written,
+            "unlisted": unlisted,
         }
     )
     if source.is_dir():
@@ -76,23 +79,24 @@ def import_benchmark(
                 f"{source} is a folder, so its cases and pairs are taken as they are. "
                 f"Leave out --{', --'.join(extra)}."
             )
-        described = described or (source / COLUMNS if (source / COLUMNS).exists() else None)
+        described = described or table_named(COLUMNS, source.iterdir())
     elif labels is None:
         raise SupmimicError(f"{source} needs --labels: a table of each stay's diagnoses.")
 
     receipt = Receipt()
-    feature_options = FeatureOptions(
-        read_descriptions(described, receipt), features, DECIMAL_MARKS[decimal_mark]
+    label_options = LabelOptions(
+        diagnosis_columns, flag_column, label_separator, empty_labels, codes_as_written, unlisted
     )
-    if labels is None:
-        tables = read_layout(source, feature_options, receipt)
-    else:
-        label_options = LabelOptions(
-            diagnosis_columns, flag_column, label_separator, empty_labels, codes_as_written
+    with without_quotes(source):
+        feature_options = FeatureOptions(
+            read_descriptions(described, receipt), features, DECIMAL_MARKS[decimal_mark]
         )
-        tables = own_tables(
-            source, Path(labels), id_column, feature_options, label_options, receipt
-        )
+        if labels is None:
+            tables = read_layout(source, feature_options, receipt)
+        else:
+            tables = own_tables(
+                source, Path(labels), id_column, feature_options, label_options, receipt
+            )
     try:
         if labels is None:
             return _as_it_is(tables, Path(out), data_class, of_features)

@@ -7,16 +7,22 @@ from typing import Any
 import polars as pl
 
 from supmimic.errors import SupmimicError
-from supmimic.tables import ROW, Receipt, json_records
+from supmimic.tables import ROW, Receipt, json_records, unpacked, unpacked_name
 
-COLUMNS = {"item_id": pl.String, "answer": pl.String, "p_yes": pl.Float64, "repeat": pl.Int64}
+COLUMNS = {
+    "item_id": pl.String,
+    "answer": pl.String,
+    "p_yes": pl.Float64,
+    "repeat": pl.Int64,
+    "prompt": pl.String,
+}
 
 
 def logged_answers(path: Path, receipt: Receipt) -> pl.DataFrame | None:
     """A log's answers as `read_answers` would give them, or None if the file's name is no log's."""
     if path.suffix == ".eval":
         read = _inspect_outcomes
-    elif path.match("samples_supmimic_*.jsonl"):
+    elif unpacked_name(path).match("samples_supmimic_*.jsonl"):
         read = _lm_eval_outcomes
     else:
         return None
@@ -36,8 +42,16 @@ def _inspect_outcomes(path: Path) -> list[dict[str, Any]]:
     except ImportError:
         raise SupmimicError(f'{path} needs Inspect AI: pip install ".[inspect]"') from None
     samples = read_eval_log(str(path)).samples or []
-    return [sample.scores["yes_or_no"].metadata for sample in samples if sample.scores]
+    return [
+        sample.scores["yes_or_no"].metadata | {"prompt": sample.input[-1].text}
+        for sample in samples
+        if sample.scores
+    ]
 
 
 def _lm_eval_outcomes(path: Path) -> list[dict[str, Any]]:
-    return [sample["balanced_score"] for _, sample in json_records(path)]  # any metric's would do
+    with unpacked(path) as content:
+        return [
+            sample["balanced_score"] | {"prompt": sample["doc"]["prompt"]}  # any metric's would do
+            for _, sample in json_records(content, path)
+        ]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from supmimic._util.allowance import DEFAULT_MEMORY, GB, MIN_MEMORY, usable_cores, usable_memory
 from supmimic._util.hashes import file_hash
 from supmimic._util.progress import track
-from supmimic.errors import SupmimicError
+from supmimic.errors import SupmimicError, without_quotes
 from supmimic.settings import Settings, load_settings
 from supmimic.sources.download import CHECKSUMS, parse_checksums
 from supmimic.sources.registry import open_source
@@ -44,7 +44,9 @@ def _source(path: str | Path, settings: Settings, verify: bool) -> Iterator[Chec
         size = _size(sum(file.stat().st_size for file in source.files.values()))
         found = f"{source.folder}: {len(source.files)} tables, {size}, {source.data_class} data"
         yield Check("source", "ok", found)
-        yield from source.checks()
+        with without_quotes(source.folder):
+            checks = source.checks()
+        yield from checks
     except SupmimicError as error:
         yield Check("source", "problem", str(error))
         return

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from supmimic.errors import SupmimicError
+from supmimic.errors import SupmimicError, without_quotes
 from supmimic.sources.eicu import Eicu
 from supmimic.sources.extraction import EventSource
 from supmimic.sources.meds import Meds
@@ -37,7 +37,8 @@ def open_source(path: str | Path) -> EventSource:
         listed = "".join(f"\n  {kind.name} in {folder}" for kind, folder in found)
         raise SupmimicError(f"{path} holds several versions. Name the one to use:{listed}")
     kind, folder = found[0]
-    return kind.open(folder)
+    with without_quotes(folder):
+        return kind.open(folder)
 
 
 def _nearest(path: Path) -> list[tuple[type[EventSource], Path]]:

@@ -10,6 +10,7 @@ from supmimic.tables.cells import (
     safe_cell,
     without_missing,
 )
+from supmimic.tables.files import table_named, unpacked, unpacked_name
 from supmimic.tables.grids import LIST_SEPARATOR, ROW, stacked
 from supmimic.tables.json_records import json_records
 from supmimic.tables.names import name_key, name_words
@@ -42,5 +43,8 @@ __all__ = [
     "refuse_rows",
     "safe_cell",
     "stacked",
+    "table_named",
+    "unpacked",
+    "unpacked_name",
     "without_missing",
 ]

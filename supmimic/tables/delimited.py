@@ -21,9 +21,9 @@ SURPLUS_COLUMNS = 8  # how far right of the header a shifted cell is looked for
 WELL_QUOTED = r'(?:[^"]*+(?<![^{0}\n])"(?:[^"]++|"")*+"(?![^{0}\n]))*+[^"]*+'
 
 
-def read_delimited(header: Header) -> Rows | None:
+def read_delimited(header: Header, content: bytes) -> Rows | None:
     path = header.path
-    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    content = content.removeprefix(codecs.BOM_UTF8)
     content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         return _read(content, header)

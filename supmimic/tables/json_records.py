@@ -1,10 +1,11 @@
 """JSON and JSONL. Polars' reader takes neither Python's NaN nor a field of mixed types."""
 
+import io
 import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -15,8 +16,8 @@ from supmimic.tables.names import Header
 RECORDS_PER_BATCH = 2000
 
 
-def read_json(header: Header) -> Rows | None:
-    records = json_records(header.path)
+def read_json(header: Header, content: bytes) -> Rows | None:
+    records = json_records(io.BytesIO(content), header.path)
     batches = [pl.DataFrame(schema={ROW: pl.UInt32})]
     numeric: set[str] = set()
     while batch := list(islice(records, RECORDS_PER_BATCH)):
@@ -38,10 +39,10 @@ def read_json(header: Header) -> Rows | None:
     )
 
 
-def json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_records(content: IO[bytes], path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its number: its line, or its place in an array."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(content, "utf-8-sig") as file:
             lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
             for number, line in lines:
                 is_array = line.lstrip().startswith("[")

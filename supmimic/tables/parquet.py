@@ -10,10 +10,10 @@ from supmimic.tables.names import Header
 BYTES_PER_CELL = 2  # the least that a cell takes as CSV, so that one limit serves both
 
 
-def read_parquet(header: Header, max_bytes: int) -> Rows | None:
+def read_parquet(header: Header, content: bytes, max_bytes: int) -> Rows | None:
     path = header.path
     try:
-        stored = pl.scan_parquet(path.read_bytes())
+        stored = pl.scan_parquet(content)
         schema = stored.collect_schema()
         names = header.names(schema)
         if names is None:

@@ -6,9 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from supmimic._util.allowance import GB, usable_memory
-from supmimic.errors import SupmimicError
+from supmimic.errors import SupmimicError, without_quotes
 from supmimic.tables.cells import trimmed
 from supmimic.tables.delimited import read_delimited
+from supmimic.tables.files import unpacked, unpacked_name
 from supmimic.tables.grids import ROW, Rows
 from supmimic.tables.json_records import read_json
 from supmimic.tables.names import Header
@@ -25,7 +26,7 @@ def max_table_bytes() -> int:
 
 
 def read_table(path: str | Path, *required: Sequence[str]) -> Table:
-    """A CSV, Excel, JSON, JSONL or Parquet file. Text is trimmed, and empty cells are null.
+    """A CSV, Excel, JSON, JSONL or Parquet file, or its .gz. Text is trimmed; empty is null.
 
     Each of `required` lists the spellings of a column. The header is the first row with them all.
     """
@@ -33,15 +34,8 @@ def read_table(path: str | Path, *required: Sequence[str]) -> Table:
     if not path.is_file():
         raise SupmimicError(f"There is no file {path}.")
     limit = max_table_bytes()
-    if path.stat().st_size > limit:
-        raise SupmimicError(
-            f"{path} is over the limit of {limit >> 20:,} MB for a table with this job's memory. "
-            "Leave out the columns that are not needed."
-        )
-    try:
-        rows = _rows(Header(path, required), limit)
-    except OSError as error:
-        raise SupmimicError(f"Cannot read {path}: {error.strerror}.") from None
+    with without_quotes(path):
+        rows = _rows(Header(path, required), _content(path, limit), limit)
     if rows is None:
         names = ", ".join(spellings[0] for spellings in required)
         raise SupmimicError(
@@ -65,12 +59,23 @@ def read_columns(
     return table.take(**found)
 
 
-def _rows(header: Header, max_bytes: int) -> Rows | None:
-    match header.path.suffix.lower():
+def _content(path: Path, limit: int) -> bytes:
+    if path.stat().st_size <= limit:
+        with unpacked(path) as file:
+            if len(content := file.read(limit + 1)) <= limit:
+                return content
+    raise SupmimicError(
+        f"{path} is over the limit of {limit >> 20:,} MB, unpacked, for a table with this job's "
+        "memory. Leave out the columns that are not needed."
+    )
+
+
+def _rows(header: Header, content: bytes, max_bytes: int) -> Rows | None:
+    match unpacked_name(header.path).suffix.lower():
         case ".xlsx" | ".xlsm" | ".xls" | ".xlsb" | ".ods":
-            return read_workbook(header, max_bytes)
+            return read_workbook(header, content, max_bytes)
         case ".parquet" | ".pq":
-            return read_parquet(header, max_bytes)
+            return read_parquet(header, content, max_bytes)
         case ".json" | ".jsonl" | ".ndjson":
-            return read_json(header)
-    return read_delimited(header)
+            return read_json(header, content)
+    return read_delimited(header, content)

@@ -1,5 +1,6 @@
 """Excel workbooks, through calamine: every visible sheet that has the header."""
 
+import io
 import zipfile
 from typing import Literal
 
@@ -11,14 +12,14 @@ from supmimic.tables.grids import HEADER_SEARCH_ROWS, ROW, Rows, below_header, s
 from supmimic.tables.names import Header
 
 
-def read_workbook(header: Header, max_bytes: int) -> Rows | None:
+def read_workbook(header: Header, content: bytes, max_bytes: int) -> Rows | None:
     path = header.path
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 if sum(part.file_size for part in archive.infolist()) > max_bytes:
                     raise SupmimicError(f"{path} is too large as a workbook. Save it as CSV.")
-        book = fastexcel.read_excel(path.read_bytes())
+        book = fastexcel.read_excel(content)
         sheets = [rows for name in book.sheet_names if (rows := _sheet(book, name, header))]
     except (fastexcel.FastExcelError, zipfile.BadZipFile):
         raise SupmimicError(

@@ -1,3 +1,6 @@
+import gzip
+import shutil
+
 import polars as pl
 import pytest
 
@@ -84,12 +87,26 @@ def test_labels_and_outcomes_are_left_out_and_listed(theirs, tmp_path, capsys):
     assert "as outcomes: hospital_expire_flag." in said
 
 
-def test_a_feature_that_copies_the_label_is_pointed_out(theirs, tmp_path, capsys):
+def test_a_feature_that_copies_the_label_is_left_out(theirs, tmp_path):
     for name in (BA, DDT, DCT):
         path = theirs / "Sepsis" / name
         pl.read_csv(path).with_columns(septic="diseased").write_csv(path)
-    supmimic.import_benchmark(theirs, tmp_path / "bench")
-    assert "column septic, which equals the label Sepsis" in capsys.readouterr().err
+    assert "septic" not in supmimic.import_benchmark(theirs, tmp_path / "bench").features
+
+
+def test_a_disease_whose_folder_is_missing_is_refused(theirs, tmp_path):
+    shutil.rmtree(theirs / "Sepsis")
+    with pytest.raises(SupmimicError, match="no folder with cases: Sepsis"):
+        supmimic.import_benchmark(theirs, tmp_path / "bench")
+
+
+def test_packed_files_give_the_same_benchmark(ward, tmp_path):
+    out = supmimic.export(ward, "authors", tmp_path / "out")
+    plain = supmimic.import_benchmark(out, tmp_path / "plain")
+    for file in list(out.rglob("*.csv")):
+        file.with_suffix(".csv.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    assert supmimic.import_benchmark(out, tmp_path / "packed").fingerprint == plain.fingerprint
 
 
 @pytest.mark.parametrize(

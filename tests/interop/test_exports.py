@@ -74,7 +74,8 @@ def test_the_commands_say_what_they_wrote(ward, tmp_path):
     assert "supmimic import benchmark" in run("export", ward.path, "--format=authors", "--out", out)
     assert "12 ba, 12 ddt" in run("import", "benchmark", out, "--out", theirs)
     ward.items.select("item_id", answer="label").write_csv(tmp_path / "oracle.csv")
-    assert "48 of 48 items" in run("import", "answers", ward.path, tmp_path / "oracle.csv")
+    oracle = [tmp_path / "oracle.csv", "--answer-column", "answer"]
+    assert "48 of 48 items" in run("import", "answers", ward.path, *oracle)
     run("export", ward.path, "--format=recipe", "--out", out)
     assert "Same benchmark" in run("verify", ward.path, out)
     assert CliRunner().invoke(app, ["verify", str(theirs), str(out)]).exit_code == 1

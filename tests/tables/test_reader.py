@@ -1,3 +1,4 @@
+import gzip
 import zipfile
 
 import openpyxl
@@ -38,6 +39,7 @@ def saved(folder, name, content):
 )
 def test_every_way_to_save_a_table_reads_alike(tmp_path, name, content):
     assert read(saved(tmp_path, name, content)).to_dicts() == ROWS
+    assert read(saved(tmp_path, f"{name}.gz", gzip.compress(content.encode()))).to_dicts() == ROWS
 
 
 def test_parquet_keeps_its_types(tmp_path):
@@ -79,6 +81,8 @@ def test_the_limit_is_one_that_the_job_s_memory_can_meet(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "usable_memory", lambda: 16 << 20)
     with pytest.raises(SupmimicError, match="over the limit of 1 MB"):
         read(saved(tmp_path, "a.csv", "item_id,answer\n" + "1,yes\n" * 200_000))
+    with pytest.raises(SupmimicError, match="over the limit of 1 MB, unpacked"):
+        read(saved(tmp_path, "a.csv.gz", gzip.compress(b"item_id,answer\n" + b"1,yes\n" * 200_000)))
 
 
 def test_every_visible_sheet_with_the_header_is_read(tmp_path):
@@ -112,6 +116,8 @@ def test_a_column_s_own_name_beats_its_alias(tmp_path):
         ("a.jsonl", '{"item_id": 1}\n{"secret\n', "line 2 is not valid JSON"),
         ("a.jsonl", "[" * 100_000, "not valid JSON"),
         ("a.json", "[1, 2]", "one JSON object for each row"),
+        ("a.csv.gz", "secret", "not packed with gzip"),
+        ("a.csv.gz", gzip.compress(b"item_id,answer\n1,secret\n", mtime=0)[:-9], "cut short"),
         ("a.xlsx", "secret", "not a readable workbook"),
         ("a.parquet", "secret", "not a readable Parquet"),
     ],

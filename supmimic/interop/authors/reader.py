@@ -22,6 +22,7 @@ from supmimic.tables import (
     read_table,
     refuse_rows,
     stacked,
+    table_named,
     without_missing,
 )
 from supmimic.tasks import BA, TASKS, Item, Task, item_table
@@ -37,8 +38,7 @@ class Disease:
     title: str
 
     def file(self, name: str) -> Path | None:
-        files = (file for file in self.folder.rglob("*") if file.is_file())
-        return next((file for file in files if file.name.lower() == Path(name).name.lower()), None)
+        return table_named(Path(name).name, self.folder.rglob("*"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class CaseFile:
 
 
 def read_layout(root: Path, options: FeatureOptions, receipt: Receipt) -> Tables:
-    diseases = _diseases(root, receipt)
+    diseases = _diseases(root)
     files = [
         CaseFile(disease, task, path)
         for disease in diseases
@@ -83,12 +83,8 @@ def read_layout(root: Path, options: FeatureOptions, receipt: Receipt) -> Tables
     cohort = cases.filter(first).select(
         "stay_id", subject_id="stay_id", hadm_id=None, intime=None, source_id="case_id"
     )
-    labels = (
-        (disease.title, found.values[own["stay_id"] - 1], own["label"])
-        for disease in diseases
-        if (own := items.filter(diagnosis_id=disease.diagnosis_id)).height
-    )
-    features, columns = without_copies(found, labels, options, receipt)
+    labels = items.select(title="diagnosis_id", row=pl.col("stay_id") - 1, diseased="label")
+    features, columns = without_copies(found, labels, options, receipt, others_are_negative=False)
     # No `labels`: the layout does not say which diseases a case has beside its own.
     return {
         "cohort": cohort,
@@ -104,11 +100,11 @@ def read_layout(root: Path, options: FeatureOptions, receipt: Receipt) -> Tables
     }
 
 
-def _diseases(root: Path, receipt: Receipt) -> list[Disease]:
+def _diseases(root: Path) -> list[Disease]:
     """The folders that hold case files. Our own manifest knows their ids and full titles."""
     listed = {}
-    if (root / MANIFEST).exists():
-        manifest = read_columns(root / MANIFEST, ["disease"], ["status", "title", "diagnosis_id"])
+    if path := table_named(MANIFEST, root.iterdir()):
+        manifest = read_columns(path, ["disease"], ["status", "title", "diagnosis_id"])
         listed = {row["disease"]: row for row in manifest.iter_rows(named=True)}
     diseases = []
     for folder in sorted(filter(Path.is_dir, root.iterdir())):
@@ -123,8 +119,9 @@ def _diseases(root: Path, receipt: Receipt) -> list[Disease]:
             "one for each disease."
         )
     if absent := [name for name, row in listed.items() if name and row.get("status") == "ok"]:
-        receipt.note(
-            f"Warning: {MANIFEST} lists diseases that have no folder: {', '.join(absent)}."
+        raise SupmimicError(
+            f"{path} lists diseases that have no folder with cases: {', '.join(absent)}. Put "
+            "those back, or delete their rows to score the rest."
         )
     return diseases
 

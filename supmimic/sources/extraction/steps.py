@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
+import duckdb
 import polars as pl
 
 from supmimic._util.allowance import Allowance
 from supmimic._util.definitions import shipped
 from supmimic._util.progress import Advance, say, track
+from supmimic.errors import without_quotes
 from supmimic.settings import Settings
 from supmimic.sources.dictionary import Dictionary, columns_table, load_dictionary, shipped_files
 from supmimic.sources.extraction.checks import check_cohort, remark_on_quality
@@ -35,6 +37,15 @@ LAST_STEPS = (
     "scores",
     "unknowns",
     "features",
+)
+# Those that a value can cause. A fault in the SQL itself keeps its message.
+QUOTING_ERRORS = (
+    ValueError,
+    LookupError,
+    pl.exceptions.PolarsError,
+    duckdb.DataError,
+    duckdb.IntegrityError,
+    duckdb.InvalidInputException,
 )
 
 
@@ -94,7 +105,11 @@ class EventSource(Source):
     def tables(self, settings: Settings, allowance: Allowance, spill: Path) -> Tables:
         concepts = load_dictionary(settings.features.dictionary)
         size = sum(file.stat().st_size for file in self.files.values())
-        with database(allowance, spill) as db, track("Extracting features", size) as advance:
+        with (
+            without_quotes(self.folder, *QUOTING_ERRORS),
+            database(allowance, spill) as db,
+            track("Extracting features", size) as advance,
+        ):
             db.load("protocol", [pl.DataFrame([settings.window.model_dump()])])
             for name, table in rule_tables(concepts).items():
                 db.load(name, [table])

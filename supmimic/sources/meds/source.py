@@ -187,7 +187,7 @@ def _check_landmarks(events: Events, landmarks: Landmarks, census: Census) -> No
 
 def _check_clock(events: Events, admitted: pl.Series) -> None:
     if admitted.len() >= ENOUGH_TIMES and (admitted == admitted.dt.truncate("1d")).all():
-        say(
-            f"Warning: every admission of {events.origin} is at midnight. If those are dates "
-            "without their time of day, the window is not the first day in the ICU."
+        raise SupmimicError(
+            f"{events.origin}: every admission is at midnight, so those are dates, and the first "
+            "day in the ICU cannot be found. Convert the data again with the times of day."
         )

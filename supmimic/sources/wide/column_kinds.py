@@ -29,6 +29,17 @@ OUTCOME_KEY = re.compile(
     r"|lengthofstay|^(actual|predicted)?(icu|hosp|hospital|unit)?los(days?|hours?|icu)?$|outtime"
 )
 OUTCOME_WORD = re.compile(r"\b(died|dod|los|alive|dead(?! ?space)|vital status)\b")
+# How long a stay or a treatment lasted, and what belongs to a later day.
+DURATION_KEY = re.compile(
+    r"(icu|hosp|hospital|unit|stay|ward|inpatient|admission|bed)"
+    r"(stay)?(days?|nights|hours|hrs|minutes|duration|dur|length)$"
+    r"|(hours|hrs|minutes|time|duration|length)(in|of)(the)?(icu|hosp|unit|stay|ward|admission)"
+    r"|(vent|free|total)days|followup|(stay|icu|hosp|unit)end|enddate|endtime"
+)
+DURATION_WORD = re.compile(
+    r"\b(days|nights|\d+ ?days?|\d\dd|day ?([2-9]|\d\d)|time to|costs?|charges)\b"
+)
+EARLIER_WORD = re.compile(r"\b(before|pre|prior|previous|since|past|ago|age|per|to (icu|unit))\b")
 AROUND_A_DISEASE = re.compile(r"^(has|is|with) | (flag|present|status|yn|bin|binary|ind)$")
 
 
@@ -44,7 +55,9 @@ def is_label(name: str, diseases: Set[str]) -> bool:
 
 
 def is_outcome(name: str) -> bool:
-    return _matches(name, OUTCOME_KEY, OUTCOME_WORD)
+    is_earlier = EARLIER_WORD.search(name_words(name))
+    is_later = _matches(name, DURATION_KEY, DURATION_WORD) and not is_earlier
+    return is_later or _matches(name, OUTCOME_KEY, OUTCOME_WORD)
 
 
 def _matches(name: str, key: re.Pattern[str], word: re.Pattern[str]) -> bool:

@@ -1,13 +1,15 @@
 """Turns a researcher's own columns into typed features, and keeps out what is none."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from supmimic.errors import SupmimicError
+from supmimic.sources.dictionary import columns_table, load_dictionary
 from supmimic.sources.wide.column_kinds import is_id, is_label, is_outcome
+from supmimic.sources.wide.copies import copies
 from supmimic.sources.wide.descriptions import Descriptions, columns_of
 from supmimic.store import SCHEMAS
 from supmimic.tables import (
@@ -28,7 +30,6 @@ from supmimic.tables import (
 
 MAX_CATEGORIES = 50  # text with more values is a note, a date or an id
 MAX_MAGNITUDE = 1e30  # forests work in float32, which ends at 3e38
-MIN_ROWS_OF_A_COPY = 20  # among fewer, a column can equal a label by chance
 # A dipstick's or a smear's grades, from the lowest.
 GRADES = [
     (*DASHES, "0", "neg", "negative", "none", "nil"),
@@ -66,11 +67,15 @@ def read_features(
     described = dict(options.described)
     left_out: dict[str, list[str]] = {"ids": [], "labels": [], "outcomes": [], "free text": []}
     kept, suspect = [], []
+    # Our own export may hold a charted rhythm, which is named like a disease.
+    ours = set(columns_table(load_dictionary())["feature", "display", "group"].rows())
     for name in table.rest:
         description = described.get(name_key(name), {})
-        kind = _no_feature(table.cells[name], diseases)
-        # A data dictionary lists its ids too, so being described does not make one a feature.
-        if kind and name not in declared and (kind == "ids" or not description):
+        display = description.get("display", "")
+        is_ours = (name, display, description.get("group")) in ours
+        kind = None if is_ours else _no_feature(table.cells[name], display, diseases)
+        # A data dictionary lists every column, so being described does not make one a feature.
+        if kind and name not in declared:
             left_out[kind].append(name)
         else:
             kept.append(name)
@@ -94,7 +99,7 @@ def read_features(
         column = _numbers(table, name, mark) if column is None else column
         _refuse_unread(table, column, description)
         is_text = column.dtype == pl.String and column.n_unique() > MAX_CATEGORIES
-        if is_text and "type" not in description and name not in declared:
+        if is_text and name not in declared:
             left_out["free text"].append(name)
         else:
             values.append(column)
@@ -105,8 +110,6 @@ def read_features(
 
     features = pl.DataFrame(values)
     columns = columns_of(features, described)
-    for (kind,), group in columns.group_by("type", maintain_order=True):
-        receipt.columns(f"{kind.capitalize()} features", group["feature"].to_list())
     if mark == ",":
         receipt.note("  Numbers were read with a decimal comma.")
     receipt.columns(
@@ -123,34 +126,24 @@ def read_features(
 
 def without_copies(
     features: Features,
-    labels: Iterable[tuple[str, pl.DataFrame, pl.Series]],
+    labels: pl.DataFrame,
     options: FeatureOptions,
     receipt: Receipt,
+    *,
+    others_are_negative: bool,
 ) -> Features:
-    """A feature that equals a label, or its opposite, would put the answer in the prompt.
-
-    `labels` gives each disease's title, the rows of the features that it labels, and the labels.
-    """
+    """The features that the model will see. `labels` are as `copies` takes them."""
+    values, columns = features
     declared = set(map(name_key, options.declared))
-    copies: dict[str, None] = {}
-    for title, rows, label in labels:
-        for column in rows.select(pl.selectors.boolean()):
-            agrees = column == label
-            if label.n_unique() < 2 or agrees.has_nulls() or agrees.n_unique() > 1:
-                continue
-            if len(label) >= MIN_ROWS_OF_A_COPY and name_key(column.name) not in declared:
-                copies[column.name] = None
-            elif agrees.all():
-                receipt.note(
-                    f"Warning: prompts show column {column.name}, which equals the label {title}."
-                )
-    if len(copies) == features.values.width:
+    undeclared = values.drop(name for name in values.columns if name_key(name) in declared)
+    found = copies(undeclared, labels, others_are_negative) if undeclared.width else []
+    if len(found) == values.width:
         raise SupmimicError("Every feature is a copy of a label. Add the measurements.")
-    receipt.columns("Left out after all, as copies of a label", list(copies), TO_KEEP, whole=True)
-    return Features(
-        features.values.drop(list(copies)),
-        features.columns.filter(~pl.col("feature").is_in(list(copies))),
-    )
+    receipt.columns("Left out, as copies of a label", found, TO_KEEP, whole=True)
+    columns = columns.filter(~pl.col("feature").is_in(found))
+    for (kind,), group in columns.group_by("type", maintain_order=True):
+        receipt.columns(f"The model will see, as {kind}", group["feature"].to_list(), whole=True)
+    return Features(values.drop(found), columns)
 
 
 def attributes(cohort: pl.DataFrame, features: pl.DataFrame, receipt: Receipt) -> pl.DataFrame:
@@ -169,12 +162,17 @@ def attributes(cohort: pl.DataFrame, features: pl.DataFrame, receipt: Receipt) -
     return table.match_to_schema(pl.Schema(schema), missing_columns="insert")
 
 
-def _no_feature(cells: pl.Series, diseases: Set[str]) -> str | None:
+def _no_feature(cells: pl.Series, display: str, diseases: Set[str]) -> str | None:
     if is_id(cells.name):
         return "ids"
-    if is_label(cells.name, diseases) or _names_diseases(cells, diseases):
+    # A history may be shown under its disease's bare name.
+    if (
+        is_label(cells.name, diseases)
+        or is_label(display, set())
+        or _names_diseases(cells, diseases)
+    ):
         return "labels"
-    return "outcomes" if is_outcome(cells.name) else None
+    return "outcomes" if is_outcome(cells.name) or is_outcome(display) else None
 
 
 def _names_diseases(cells: pl.Series, diseases: Set[str]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -39,6 +39,8 @@ FLAG_WORDS = {
 # Each parts two diseases in some files, and stands inside one name in others.
 DOUBTFUL_SEPARATORS = [",", "|", "/", "+", "&", " and "]
 NO_SEPARATOR = "none"
+NO_DIAGNOSIS = ("none", "nil")  # other words for no value leave the stay's diagnoses unknown
+MAX_UNKNOWN_LABELS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,16 @@ class LabelOptions:
     separator: str | None = None
     empty: Literal["no", "unknown"] | None = None
     codes_as_written: bool = False
+    unlisted: Literal["no", "unknown"] | None = None
     beside_features: bool = False  # the features are in the same file, so a yes or no is no doubt
 
 
-def read_labels(
-    table: Table, ids: pl.Series, options: LabelOptions, receipt: Receipt
-) -> pl.DataFrame:
-    """source_id, icd_version, icd_code, title, and diseased: true, or null where it is unknown."""
+class Labels(NamedTuple):
+    rows: pl.DataFrame  # source_id, icd_version, icd_code, title, and diseased: true, or unknown
+    listed: pl.Series  # the ids that the table speaks of. Of them, what has no row is a no
+
+
+def read_labels(table: Table, ids: pl.Series, options: LabelOptions, receipt: Receipt) -> Labels:
     named = _diagnosis_columns(table, options)
     code = None if options.diagnosis_columns else table.first("icd_code", "icd_codes", "code")
     if code is None and not named:
@@ -66,6 +71,11 @@ def read_labels(
         rows = _named(table, ids, named, options, notes)
     else:
         rows = _wide(table, ids, options, notes)
+    rows = rows.select("source_id", "icd_version", "icd_code", "title", "diseased")
+    listed = _listed(table, ids, options) if code or named else ids
+    if options.unlisted != "no":
+        rows = pl.concat([rows, _never_judged(rows, listed, table.path)], how="diagonal")
+    rows = rows.filter(pl.col("diseased").fill_null(True))
     receipt.took(table)
     receipt.lines += notes.lines
     unused = [name for name in table.rest if code or named or is_id(name)]
@@ -73,7 +83,38 @@ def read_labels(
         receipt.columns("Left out", [*unused, *table.unread])
     if unknown := rows["diseased"].null_count():
         receipt.note(f"  Labels that are unknown, so neither positive nor negative: {unknown:,}.")
-    return rows.select("source_id", "icd_version", "icd_code", "title", "diseased")
+    return Labels(rows, listed)
+
+
+def _listed(table: Table, ids: pl.Series, options: LabelOptions) -> pl.Series:
+    """The ids of the rows that name a diagnosis, or say that there is none."""
+    kind = "icd_code" if "icd_code" in table.taken else "diagnosis"
+    columns = [table.text(name) for role, name in table.taken.items() if role.startswith(kind)]
+    says_none = any(cells.str.to_lowercase().is_in(NO_DIAGNOSIS).any() for cells in columns)
+    speaks = pl.any_horizontal(without_missing(c, but=NO_DIAGNOSIS).is_not_null() for c in columns)
+    if _empty_is_no(options, has_noes=says_none or "diseased" in table.taken):
+        speaks |= pl.all_horizontal(cells.is_null() for cells in columns)
+    if flag := table.taken.get("diseased"):
+        speaks |= _flags(table.cells[flag]).eq_missing(False)
+    return ids.filter(pl.select(speaks).to_series())
+
+
+def _never_judged(rows: pl.DataFrame, listed: pl.Series, path: Path) -> pl.DataFrame:
+    """Where rows say no to a disease, a stay without a row for it was not asked about."""
+    key = ["icd_version", "icd_code"]
+    judged = rows.filter(~pl.col("diseased")).unique(key).select(*key, "title")
+    stays = listed.unique().to_frame("source_id")
+    if judged.height * stays.height > MAX_UNKNOWN_LABELS + rows.height:
+        raise SupmimicError(
+            f"{path} would leave over {MAX_UNKNOWN_LABELS:,} labels unknown. If a stay is negative "
+            "for what it has no row for, pass --unlisted no. If not, keep fewer diseases."
+        )
+    return stays.join(judged, how="cross").join(rows, on=["source_id", *key], how="anti")
+
+
+def _empty_is_no(options: LabelOptions, has_noes: bool) -> bool:
+    """A table that can say no would have said so."""
+    return options.empty == "no" if options.empty else not has_noes
 
 
 def _diagnosis_columns(table: Table, options: LabelOptions) -> list[str]:
@@ -190,7 +231,7 @@ def _parted(
 
 
 def _flagged(rows: pl.DataFrame, table: Table, options: LabelOptions) -> pl.DataFrame:
-    """Adds `diseased`, and drops the rows that say no."""
+    """Adds `diseased`."""
     if options.flag_column:
         flag = table.chosen(options.flag_column, "--flag-column")
     else:
@@ -198,8 +239,8 @@ def _flagged(rows: pl.DataFrame, table: Table, options: LabelOptions) -> pl.Data
     if flag is None:
         return rows.with_columns(diseased=True)
     table.take(diseased=flag)
-    truth = _truth(table, flag, options)
-    return rows.with_columns(diseased=truth).filter(truth.fill_null(True))
+    empty_is_no = _empty_is_no(options, has_noes=not _flags(table.cells[flag]).all())
+    return rows.with_columns(diseased=_truth(table, flag, empty_is_no))
 
 
 def _flag_column(table: Table, beside_features: bool) -> str | None:
@@ -224,21 +265,22 @@ def _wide(table: Table, ids: pl.Series, options: LabelOptions, receipt: Receipt)
     if not diseases:
         raise SupmimicError(f"{table.path} has no column of labels. Add one named diagnosis.")
     receipt.columns("Diseases", diseases)
+    has_noes = not all(_flags(table.cells[name]).all() for name in diseases)
+    empty_is_no = _empty_is_no(options, has_noes)
     rows = pl.concat(
-        pl.DataFrame({"source_id": ids, "diseased": _truth(table, name, options)})
+        pl.DataFrame({"source_id": ids, "diseased": _truth(table, name, empty_is_no)})
         .filter(pl.col("diseased").fill_null(True))
         .with_columns(title=pl.lit(name.replace("_", " ")))
         for name in diseases
     )
-    empty = sum(c.null_count() for c in table.cells[diseases] if c.dtype == pl.String)
-    if empty and options.empty is None:
-        receipt.note(f"  Empty cells taken as no: {empty:,}. See --empty-labels.")
+    if empty_is_no and (empty := sum(cells.null_count() for cells in table.cells[diseases])):
+        receipt.note(f"  Empty cells taken as no: {empty:,}.")
     names = one_spelling(rows["title"])
     return rows.with_columns(icd_version=0, icd_code=names, title=names)
 
 
-def _truth(table: Table, name: str, options: LabelOptions) -> pl.Series:
-    """Null is unknown: a word such as NA, or Parquet's own null in a column that has noes."""
+def _truth(table: Table, name: str, empty_is_no: bool) -> pl.Series:
+    """Null is unknown."""
     cells = table.cells[name]
     truth = _flags(cells)
     refuse_rows(
@@ -248,9 +290,7 @@ def _truth(table: Table, name: str, options: LabelOptions) -> pl.Series:
         f"a label in column {name} is neither yes nor no. Give a column of 0 and 1 for each "
         "disease, or name the column of diagnoses with --diagnosis-column.",
     )
-    has_noes = not truth.all()
-    empty = options.empty or ("unknown" if cells.dtype != pl.String and has_noes else "no")
-    return truth.set(cells.is_null(), False) if empty == "no" else truth
+    return truth.set(cells.is_null(), False) if empty_is_no else truth
 
 
 def _flags(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,5 @@
 """Reads a researcher's own features and labels as the tables that extraction would give."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,13 @@ from supmimic.settings import Settings
 from supmimic.sources.source import Source
 from supmimic.sources.wide.column_kinds import PATIENT_IDS, STAY_IDS
 from supmimic.sources.wide.features import FeatureOptions, attributes, read_features, without_copies
-from supmimic.sources.wide.labels import LabelOptions, read_labels
+from supmimic.sources.wide.labels import LabelOptions, Labels, read_labels
 from supmimic.store import SCHEMAS, Tables
 from supmimic.tables import Receipt, Table, name_key, read_table, refuse_rows, without_missing
 
 MAX_TOTAL_ROWS = 3
 ANY_ID = "id"  # says nothing of whether it names stays or patients
+IF_NEGATIVE = "If the stays that it does not list have none of its diseases, pass --unlisted no."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,18 +53,25 @@ def own_tables(
     labelled.take(**{"stay_id" if in_features != patient else "subject_id": in_labels})
     one_file = features.samefile(labels)
     label_options = replace(label_options, beside_features=one_file)
-    coded = read_labels(labelled, _ids(labelled, in_labels), label_options, receipt)
+    given = read_labels(labelled, _ids(labelled, in_labels), label_options, receipt)
 
     receipt.took(measured)
     _keep_first_stays(measured, receipt)
     cohort = _cohort(_ids(measured, measured.taken["stay_id"]))
-    diseases = set(map(name_key, pl.concat([coded["icd_code"], coded["title"]]).unique()))
+    diseases = set(map(name_key, pl.concat([given.rows["icd_code"], given.rows["title"]]).unique()))
     diseases |= set(map(name_key, labelled.taken.values() if one_file else ()))
     linked = cohort.select("stay_id", source_id=_ids(measured, in_features))
-    coded = _of_cohort(coded, linked, labels, features, receipt)
+    coded, is_listed = _of_cohort(given, linked, labels, features, receipt)
+    if unlisted := (~is_listed).sum():
+        if label_options.unlisted == "no":
+            receipt.note(f"  Stays with no label, taken as negatives: {unlisted:,}.")
+        else:
+            receipt.note(f"  Stays with no label, left out: {unlisted:,}. See --unlisted.")
+            cohort, measured.cells = cohort.filter(is_listed), measured.cells.filter(is_listed)
+            _refuse_without_negatives(coded, cohort.height, labels)
     found = read_features(measured, diseases, feature_options, receipt)
-    same_size = _labels_as_frequent(found.values, cohort["stay_id"], coded)
-    found = without_copies(found, same_size, feature_options, receipt)
+    by_row = coded.join(cohort.select("stay_id").with_row_index("row"), on="stay_id")
+    found = without_copies(found, by_row, feature_options, receipt, others_are_negative=True)
 
     editions = (
         coded.filter(pl.col("icd_version") > 0).group_by("stay_id").agg(pl.max("icd_version"))
@@ -150,36 +157,25 @@ def _cohort(ids: pl.Series) -> pl.DataFrame:
 
 
 def _of_cohort(
-    coded: pl.DataFrame, stays: pl.DataFrame, labels: Path, features: Path, receipt: Receipt
-) -> pl.DataFrame:
+    given: Labels, stays: pl.DataFrame, labels: Path, features: Path, receipt: Receipt
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The labels of these stays, and for each stay whether the labels speak of it."""
+    coded, listed = given.rows, given.listed.unique().to_frame("source_id")
     # One file may have lost leading zeros, or changed the letter case, where the other did not.
     loose = pl.col("source_id").str.to_lowercase().str.replace(r"^0+(\d+)$", "$1")
     if stays.select(loose).to_series().is_unique().all():
-        coded, stays = coded.with_columns(loose), stays.with_columns(loose)
+        coded, listed, stays = (table.with_columns(loose) for table in (coded, listed, stays))
     known = coded.join(stays, on="source_id", maintain_order="left")
     if not known["diseased"].any():
         raise SupmimicError(
             f"No stay of {features} has a label in {labels}. Check that both use the same ids."
         )
-    if absent := coded.height - known.height:
-        receipt.note(f"  Left out {absent:,} labels of stays that have no features.")
-    if unlabelled := stays.height - known["stay_id"].n_unique():
-        receipt.note(f"  Stays with no label, so negatives for every disease: {unlabelled:,}.")
-    return known
+    if absent := listed.join(stays, on="source_id", how="anti").height:
+        receipt.note(f"  Ids of the labels that match no stay, left out: {absent:,}.")
+    return known, stays["source_id"].is_in(listed["source_id"].implode())
 
 
-def _labels_as_frequent(
-    features: pl.DataFrame, stay_ids: pl.Series, coded: pl.DataFrame
-) -> Iterator[tuple[str, pl.DataFrame, pl.Series]]:
-    """Of thousands of codes, only those as frequent as some feature's yes or no can equal one."""
-    flags = features.select(pl.selectors.boolean())
-    sizes = [size for column in flags for size in (column.sum(), (~column).sum())]
-    stays = pl.col("stay_id")
-    diseases = coded.group_by("title", maintain_order=True).agg(
-        positive=stays.filter("diseased").unique(),
-        unknown=stays.filter(pl.col("diseased").is_null()),
-    )
-    could_equal = pl.col("positive").list.len().is_in(sizes) | (pl.col("unknown").list.len() > 0)
-    for title, positive, unknown in diseases.filter(could_equal).rows() if sizes else []:
-        is_known = ~stay_ids.is_in(unknown)
-        yield title, flags.filter(is_known), stay_ids.filter(is_known).is_in(positive)
+def _refuse_without_negatives(coded: pl.DataFrame, stays: int, labels: Path) -> None:
+    not_negative = coded.group_by("icd_version", "icd_code").agg(pl.n_unique("stay_id"))
+    if (not_negative["stay_id"] == stays).all():
+        raise SupmimicError(f"{labels} says of no stay that it lacks a disease. {IF_NEGATIVE}")

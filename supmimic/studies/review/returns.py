@@ -9,7 +9,7 @@ from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.store.layout import STUDY
 from supmimic.studies.review.questionnaires import Questionnaire
-from supmimic.tables import DASHES, ROW, as_truth, is_missing, name_key, read_columns
+from supmimic.tables import DASHES, ROW, as_truth, is_missing, name_key, read_columns, unpacked_name
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv")
 UNSURE = [
@@ -43,7 +43,8 @@ def _files(path: Path) -> Iterator[Path]:
         return
     # Excel and LibreOffice keep a lock file beside an open workbook.
     visible = (file for file in sorted(path.rglob("*")) if not file.name.startswith(("~$", ".")))
-    found = [file for file in visible if file.suffix.lower() in SUFFIXES and not _is_result(file)]
+    sheets = (file for file in visible if unpacked_name(file).suffix.lower() in SUFFIXES)
+    found = [file for file in sheets if not _is_result(file)]
     if not found:
         raise SupmimicError(f"{path} holds no .xlsx or .csv file. Put the returned sheets there.")
     yield from found
@@ -87,7 +88,7 @@ def _answers(cells: pl.Series) -> pl.Expr:
 def _reviewer(rows: pl.DataFrame, file: Path) -> pl.Expr:
     """ann.xlsx and ann.csv are one reviewer; ann/cases.xlsx and bob/cases.xlsx are two."""
     if "reviewer" not in rows.columns or rows["reviewer"].is_null().all():
-        return pl.lit(str(file.with_suffix("")))
+        return pl.lit(str(unpacked_name(file).with_suffix("")))
     names = rows["reviewer"].str.to_lowercase().drop_nulls().unique()
     if names.len() == 1:
         return pl.lit(names[0])

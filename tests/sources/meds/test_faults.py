@@ -1,4 +1,5 @@
 import shutil
+import traceback
 
 import polars as pl
 import pytest
@@ -91,3 +92,23 @@ def test_a_faulty_file_is_named_and_nothing_is_written(tmp_path, harm, message):
         supmimic.extract(folder, tmp_path / "bench")
     written = {path.suffix for path in (tmp_path / "bench").rglob("*")}
     assert written.isdisjoint({".parquet", ".json", ".zip"})
+
+
+def test_admissions_that_are_all_dates_are_refused(tmp_path):
+    folder = write_dataset(tmp_path / "meds", PATIENTS * 5)
+    rewritten(lambda rows: rows.with_columns(pl.col("time").dt.truncate("1d")))(
+        folder / "data/train/0.parquet"
+    )
+    with pytest.raises(SupmimicError, match="every admission is at midnight"):
+        supmimic.extract(folder, tmp_path / "bench")
+
+
+def test_an_error_of_the_database_quotes_no_record(tmp_path, monkeypatch):
+    def fail(self, job):
+        job.db._connection.execute("SELECT code::INTEGER FROM landmark_rows")
+
+    monkeypatch.setattr("supmimic.sources.meds.Meds.load_events", fail)
+    folder = write_dataset(tmp_path / "meds", PATIENTS)
+    with pytest.raises(SupmimicError, match="ConversionException") as error:
+        supmimic.extract(folder, tmp_path / "bench")
+    assert "convert" not in "".join(traceback.format_exception(error.value))

@@ -13,6 +13,7 @@ LABELS = "stay_id,diagnosis\n1,Sepsis\n"
 
 def read_own(folder, features=FEATURES, labels=LABELS, columns=None, declared=(), **options):
     options |= {"features": declared} if declared else {}
+    options = {"unlisted": "no"} | options  # most of these labels list only the sick
     with mock.patch("supmimic.interop.imports.build") as build:
         supmimic.import_benchmark(
             saved(folder / "features", features),

@@ -26,6 +26,12 @@ def shown(tables):
         ("hospitaldischargestatus", "Expired", "outcomes"),
         ("diedInICU", "0", "outcomes"),
         ("los", "3.5", "outcomes"),
+        ("icu_days", "3.5", "outcomes"),
+        ("HospitalDays", "3.5", "outcomes"),
+        ("hours_in_icu", "35", "outcomes"),
+        ("stay_duration", "35", "outcomes"),
+        ("ventilator_free_days", "3", "outcomes"),
+        ("sofa_day3", "3", "outcomes"),
     ],
 )
 def test_what_is_no_feature_is_left_out_unless_declared(read, capsys, name, cell, kind):
@@ -33,11 +39,18 @@ def test_what_is_no_feature_is_left_out_unless_declared(read, capsys, name, cell
     assert shown(read(features)) == ["uric_acid"]
     assert f"Left out, as {kind}: {name}. Keep one with --feature" in capsys.readouterr().err
     assert shown(read(features, declared=[name])) == ["uric_acid", name]
-    assert (name in shown(read(features, columns=f"feature\n{name}\n"))) == (kind != "ids")
+    assert shown(read(features, columns=f"feature,display\n{name},Shown\n")) == ["uric_acid"]
+
+
+def test_a_display_name_or_a_type_keeps_no_label_and_no_note(read):
+    features = "stay_id,x,c17,note\n" + "".join(f"{n},{n},{n % 3},text {n}x\n" for n in range(60))
+    columns = "feature,display,type\nc17,Final diagnosis,\nnote,Remark,categorical\n"
+    assert shown(read(features, columns=columns)) == ["x"]
 
 
 def test_measurements_with_like_names_stay(read):
     names = ["lipid", "opioid", "dead_space", "target_map", "blood_loss", "cardiac_index", "Na"]
+    names += ["hours_before_icu", "age_days", "ventilation_hours", "vitamin_d3", "sofa_day1"]
     assert shown(read(f"stay_id,{','.join(names)}\n1{',2.5' * len(names)}\n")) == names
 
 
@@ -45,6 +58,39 @@ def test_a_copy_of_a_label_or_of_its_opposite_is_left_out(read):
     features = "stay_id,ill,well,x\n" + "".join(f"{n},{n % 2},{1 - n % 2},{n}\n" for n in range(30))
     labels = "stay_id,diagnosis\n" + "".join(f"{n},Sepsis\n" for n in range(1, 30, 2))
     assert shown(read(features, labels)) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_copy"),
+    [
+        (lambda n, sick: "" if n == 7 else int(sick), True),
+        (lambda n, sick: int(sick != (n == 7)), True),
+        (lambda n, sick: "" if n > 50 else int(sick), True),
+        (lambda n, sick: "case" if sick else f"control {n % 3}x", True),
+        (lambda n, sick: 1 + sick, True),
+        (lambda n, sick: 1 + n % 3 if sick else 0, True),
+        (lambda n, sick: n / 8 if sick else "", True),  # such as the hour of its onset
+        (lambda n, sick: int(sick != (n % 7 == 0)), False),  # a good sign, wrong in one of seven
+        (lambda n, sick: n / 8 + 100 * sick, False),  # a lab that defines the disease
+    ],
+)
+def test_a_near_copy_of_a_label_is_left_out_however_it_is_written(read, cell, is_copy):
+    features = "stay_id,x,c\n" + "".join(f"{n},{n},{cell(n, n % 4 == 0)}\n" for n in range(100))
+    labels = "stay_id,Sepsis\n" + "".join(f"{n},{int(n % 4 == 0)}\n" for n in range(100))
+    assert shown(read(features, labels)) == (["x"] if is_copy else ["x", "c"])
+    assert shown(read(features, labels, declared=["c"])) == ["x", "c"]
+
+
+def test_a_rare_sign_that_fits_one_of_many_rare_codes_stays(read):
+    features = "stay_id,sign\n" + "".join(f"{n},{int(n == 7)}\n" for n in range(100))
+    labels = "stay_id,diagnosis\n" + "".join(f"{n},Disease {n}\n" for n in range(100))
+    assert shown(read(features, labels)) == ["sign"]
+
+
+def test_every_feature_that_the_model_will_see_is_listed(read, capsys):
+    names = [f"lab{n}" for n in range(30)]
+    read(f"stay_id,{','.join(names)}\n1{',2.5' * len(names)}\n")
+    assert f"will see, as continuous: {', '.join(names)}." in capsys.readouterr().err
 
 
 def test_one_stray_point_does_not_turn_decimals_into_thousands(read):
@@ -113,9 +159,9 @@ def test_an_import_says_what_it_took_and_left(read, capsys):
         "From labels.csv, took id as stay_id, Disease as diagnosis.",
         "  Left out: note.",
         "From features.csv, took ID as stay_id.",
-        "  Stays with no label, so negatives for every disease: 1.",
-        "  Categorical features: Gender.",
-        "  Continuous features: hr.",
+        "  Stays with no label, taken as negatives: 1.",
         "  Left out, as ids: hadm_id. Keep one with --feature NAME.",
+        "  The model will see, as categorical: Gender.",
+        "  The model will see, as continuous: hr.",
         "  For the report's subgroups: Gender as sex.",
     ]

@@ -118,7 +118,9 @@ def test_two_columns_of_diagnoses_are_a_question(read):
     ("labels", "options"),
     [
         ("stay_id,Sepsis\n1,1\n2,NA\n3,0\n", {}),
-        ("stay_id,Sepsis\n1,1\n2,\n3,0\n", {"empty_labels": "unknown"}),
+        ("stay_id,Sepsis\n1,1\n2,\n3,0\n", {}),
+        ("stay_id,diagnosis,label\n1,Sepsis,1\n2,Sepsis,\n3,Sepsis,0\n", {}),
+        ("stay_id,Sepsis\n1,1\n2,\n", {"empty_labels": "unknown"}),
         ("stay_id,diagnosis,label\n1,Sepsis,1\n2,Sepsis,?\n", {}),
         ([["stay_id", "Sepsis"], [1, 1], [2, "#N/A"], [3, None]], {}),
         (pl.DataFrame({"stay_id": [1, 2, 3], "Sepsis": [True, None, False]}), {}),
@@ -129,9 +131,44 @@ def test_an_unknown_label_is_kept_apart(read, labels, options):
     assert (pairs(tables), pairs(tables, "unknown_labels")) == ([(1, "Sepsis")], [(2, "Sepsis")])
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "stay_id,Sepsis\n1,1\n2,0\n",
+        "stay_id,Sepsis\n1,1\n2,\n",
+        "stay_id,Sepsis\n1,1\n2,0\n33,1\n",  # its id fits no stay
+        "stay_id,diagnosis,label\n1,Sepsis,1\n2,Sepsis,0\n",
+        "stay_id,diagnosis,label\n1,Sepsis,1\n2,,0\n3,,\n",
+        "stay_id,diagnosis\n1,Sepsis\n2,Gout\n",
+        "stay_id,diagnosis\n1,Sepsis\n2,\n3,pending\n",
+        "stay_id,diagnosis\n1,Sepsis\n2,None\n3,\n",
+        "stay_id,icd_code,icd_version\n1,A419,10\n2,I10,10\n3,NA,NA\n",
+    ],
+)
+def test_a_stay_without_a_label_is_no_negative(read, labels):
+    tables = read(labels=labels, unlisted=None)
+    assert tables["features"].rows() == [(1, 2.5), (2, 1.5)]
+    assert tables["cohort"]["stay_id"].to_list() == tables["attributes"]["stay_id"].to_list()
+    assert read(labels=labels, unlisted="no")["cohort"].height == 3
+
+
+def test_a_list_of_the_sick_alone_is_a_question(read):
+    with pytest.raises(SupmimicError, match="--unlisted no"):
+        read(labels="stay_id,diagnosis\n1,Sepsis\n", unlisted=None)
+
+
+def test_where_rows_say_no_a_missing_row_is_unknown(read, monkeypatch):
+    labels = "stay_id,diagnosis,label\n1,Sepsis,1\n2,Sepsis,0\n3,Gout,1\n"
+    assert pairs(read(labels=labels, unlisted=None), "unknown_labels") == [(3, "Sepsis")]
+    assert "unknown_labels" not in read(labels=labels, unlisted="no")
+    monkeypatch.setattr("supmimic.sources.wide.labels.MAX_UNKNOWN_LABELS", 0)
+    with pytest.raises(SupmimicError, match="labels unknown"):
+        read(labels=labels + "3,Asthma,0\n", unlisted=None)
+
+
 def test_a_stay_of_unknown_label_is_neither_positive_nor_negative(tmp_path):
     (tmp_path / "f.csv").write_text("stay_id,x\n" + "".join(f"{n},{n % 7}.5\n" for n in range(150)))
-    rows = "".join(f"{n},{('1', '0', 'NA')[n % 3]}\n" for n in range(150))
+    rows = "".join(f"{n},{('1', '0', 'NA')[n % 3]}\n" for n in range(120))
     (tmp_path / "l.csv").write_text("stay_id,Sepsis\n" + rows)
     supmimic.import_benchmark(
         tmp_path / "f.csv",
@@ -143,12 +180,12 @@ def test_a_stay_of_unknown_label_is_neither_positive_nor_negative(tmp_path):
     built = supmimic.open_benchmark(tmp_path / "bench")
     assert set(built.items["stay_id"] % 3) == {0, 1}
     negatives = Eligibility(built.tables, built.settings).of("label:Sepsis").negatives
-    assert negatives.tolist() == list(range(1, 150, 3))
+    assert negatives.tolist() == list(range(1, 120, 3))
     assert built.manifest.import_options == {"decimal-mark": "point"}
 
 
 def test_one_file_may_hold_features_and_labels(tmp_path):
-    (both := tmp_path / "both.csv").write_text("id,vent,diagnosis\n1,0,Sepsis\n2,0,\n3,1,Gout\n")
+    (both := tmp_path / "both.csv").write_text("id,vent,diagnosis\n1,0,Sepsis\n2,1,\n3,1,Gout\n")
     tables = own_tables(both, both, None, FeatureOptions(), LabelOptions(), Receipt())
     assert pairs(tables) == [(1, "Sepsis"), (3, "Gout")]
     assert tables["features"].columns == ["stay_id", "vent"]

@@ -55,9 +55,8 @@ def test_ids_labels_and_free_text_are_no_features(read):
     assert labelled.select("age", "sex").rows() == [(2, "F")]
 
 
-def test_a_feature_that_may_copy_a_label_by_chance_is_pointed_out(read, capsys):
-    read("stay_id,septic,male\n1,1,0\n2,0,1\n")
-    assert capsys.readouterr().err.count("equals the label") == 1
+def test_among_few_stays_a_column_that_equals_a_label_is_left_out(read):
+    assert read("stay_id,septic,male\n1,1,0\n2,0,1\n")["features"].columns == ["stay_id", "male"]
 
 
 def test_a_table_of_columns_gives_types_names_and_units(read):
