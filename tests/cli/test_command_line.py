@@ -1,6 +1,8 @@
 import subprocess
 import sys
+import tomllib
 from functools import reduce
+from pathlib import Path
 
 import pytest
 import typer
@@ -38,6 +40,12 @@ def test_bad_input_ends_with_a_message_and_writes_nothing(tmp_path, words, cause
     assert done.stderr.startswith("Error: ")
     assert cause in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_version_is_that_of_the_project():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    done = CliRunner().invoke(app, ["--version"])
+    assert (done.exit_code, done.stdout) == (0, f"supmimic {project['version']}\n")
 
 
 def test_a_flag_that_takes_one_value_is_refused_twice_in_every_command():
