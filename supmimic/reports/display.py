@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from supmimic.reports.glossary import Term, glossary
+from supmimic.reports.privacy import COVER
 from supmimic.store.studies import Cell, StudyTable
 from supmimic.tasks import TASKS
 
@@ -136,4 +137,4 @@ def interval_text(low: Cell, high: Cell) -> str:
 
 
 def _count_text(count: Cell) -> str:
-    return f"{cell_text(count)} items" if count else ""
+    return f"{cell_text(count)} items" if count and count != COVER else ""

@@ -1,6 +1,9 @@
 """Keeps small groups of patients, and the user's folders and servers, out of what is published."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
@@ -10,6 +13,7 @@ from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.store.studies import Cell
 
 MASK = f"<{MIN_PATIENTS}"
+COVER = "masked"  # a count that is not small, but would give a small one away
 POOLED = "Small groups, pooled"
 GROUP_SIZE = "patients"  # the column that says how many patients a row is about
 
@@ -51,8 +55,42 @@ def publishable(study: Study, restricted: bool) -> Study:
 
 
 def masked(table: StudyTable) -> StudyTable:
-    rows = [_masked_row(row, table.patient_counts) for row in table.rows]
+    """Without small counts, nor what would give one back by subtraction."""
+    rows = [_masked_row(row, table) for row in table.rows]
+    # Counts by diagnosis add up, for each run, to totals that are published elsewhere.
+    of_run = defaultdict(list)
+    for place, row in enumerate(table.rows):
+        if "diagnosis_id" in row:
+            of_run[row.get("run")].append(place)
+    for places, name in product(of_run.values(), table.patient_counts):
+        counts = {at: count for at in places if isinstance(count := table.rows[at].get(name), int)}
+        for place in covering(counts):
+            rows[place][name] = COVER
+    # The items behind a row's scores add up to each other.
+    for row in rows:
+        item_counts = [name for name in table.patient_counts if name.endswith("_n") and name in row]
+        if any(row[name] in (MASK, COVER) for name in item_counts):
+            row |= {name: COVER for name in item_counts if row[name] != MASK}
     return table.model_copy(update={"rows": rows})
+
+
+def covering(counts: Mapping[int, int]) -> list[int]:
+    """Which to mask beside the small ones, so that their total leaves each small one open.
+
+    They are taken in their order, since choosing by size would tell of their size.
+    """
+    small = [count for count in counts.values() if is_small(count)]
+    if not small or is_small(sum(counts.values())):  # then the total is masked too
+        return []
+    spare = sum(small) - len(small)  # what the masked ones hold above the least that they could
+    covers = []
+    for place, count in counts.items():
+        if count >= MIN_PATIENTS:
+            covers.append(place)
+            spare += count - MIN_PATIENTS
+            if 1 + spare >= MIN_PATIENTS - 1:
+                return covers
+    return list(counts)
 
 
 def coarse_funnel(steps: list[Step]) -> list[Step]:
@@ -83,8 +121,9 @@ def _join(first: Step, second: Step) -> Step:
     return Step(first.names + second.names, first.dropped + second.dropped, second.remaining)
 
 
-def _masked_row(row: dict[str, Cell], counts: list[str]) -> dict[str, Cell]:
-    small = [name for name in counts if is_small(row.get(name))]
+def _masked_row(row: dict[str, Cell], table: StudyTable) -> dict[str, Cell]:
+    small = [name for name in table.patient_counts if is_small(row.get(name))]
+    row = row | {table.shares[name]: None for name in small if name in table.shares}
     if GROUP_SIZE in small:
         row = {name: cell if isinstance(cell, str) else None for name, cell in row.items()}
     return row | dict.fromkeys(small, MASK)

@@ -65,7 +65,10 @@ class Report:
                 f"The report has no table '{name}'. It has: {', '.join(self._tables)}."
             )
         rows = [
-            {column: None if cell == privacy.MASK else cell for column, cell in row.items()}
+            {
+                column: None if cell in (privacy.MASK, privacy.COVER) else cell
+                for column, cell in row.items()
+            }
             for row in self._tables[name].rows
         ]
         return pl.DataFrame(rows, infer_schema_length=None)

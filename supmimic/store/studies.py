@@ -27,6 +27,7 @@ class StudyTable(BaseModel):
     rows: list[dict[str, Cell]]
     task: str | None = None  # whose section of the report it is in
     patient_counts: list[str] = []  # the columns that are masked when small and restricted
+    shares: dict[str, str] = {}  # by such a count, the column that would give it away
     panels: dict[str, list[str]] = {}  # by title, the columns to plot against the first one
     csv_only: list[str] = Field([], exclude=True)  # of the report's own tables, so never stored
 

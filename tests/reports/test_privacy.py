@@ -3,11 +3,12 @@ from itertools import combinations
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import supmimic
 from supmimic.reports import privacy
+from supmimic.store import StudyTable
 from tests.reports.made_up import add_run, funnel, make_benchmark, make_tables
 from tests.stats.synthetic import answers
 
@@ -79,6 +80,44 @@ def test_no_subtraction_in_a_funnel_gives_a_small_count(drops):
     assert not any(0 < step.dropped < 11 for step in shown[1:])
     assert [name for step in shown for name in step.names] == [step.names[0] for step in steps]
     assert shown[-1].remaining == 100
+
+
+def published(rows, counts, **more):
+    table = StudyTable(name="t", title="T", rows=rows, patient_counts=counts, **more)
+    return privacy.masked(table).rows
+
+
+def by_diagnosis(counts):
+    rows = [{"diagnosis_id": str(place), "found": count} for place, count in enumerate(counts)]
+    return [row["found"] for row in published(rows, ["found"])]
+
+
+def test_a_second_count_is_masked_where_the_total_would_give_the_first():
+    assert by_diagnosis([13, 15, 15, 15, 15, 9]) == ["masked", 15, 15, 15, 15, "<11"]
+    assert by_diagnosis([13, 0, 15]) == [13, 0, 15]
+    assert by_diagnosis([3, 0, 4]) == ["<11", 0, "<11"]  # their total is masked
+
+
+@settings(max_examples=300)
+@given(st.lists(st.integers(0, 25), min_size=1, max_size=4).filter(lambda each: sum(each) >= 11))
+def test_with_the_total_a_small_count_could_still_be_any(counts):
+    shown = by_diagnosis(counts)
+    large = range(11 * ("<11" in shown), sum(counts) + 1)
+    could_be = [{"<11": range(1, 11), "masked": large}.get(cell, [cell]) for cell in shown]
+    for place in (place for place, count in enumerate(counts) if 0 < count < 11):
+        sums = {0}
+        for others in could_be[:place] + could_be[place + 1 :]:
+            sums = {so_far + count for so_far in sums for count in others}
+        assert all(sum(counts) - guess in sums for guess in range(1, 11))
+
+
+def test_no_other_number_of_a_row_gives_a_small_count_away():
+    counts = {"balanced_score_n": 30, "sick_recall_n": 24, "healthy_recall_n": 6}
+    [row] = published([counts | {"balanced_score": 0.5}], list(counts))
+    assert list(row.values()) == ["masked", "masked", "<11", 0.5]
+    rows = [{"patients": 200, "deaths": deaths, "mortality": deaths / 200} for deaths in (2, 20)]
+    few, many = published(rows, ["patients", "deaths"], shares={"deaths": "mortality"})
+    assert (few["mortality"], many["mortality"]) == (None, 0.1)
 
 
 @given(COUNTS)

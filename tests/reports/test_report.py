@@ -133,12 +133,19 @@ def test_each_run_leads_the_next_by_the_difference_of_their_scores(written):
     assert list(tests["could_be_chance"]) == list(tests["p_holm_right"] >= 0.05)
 
 
-def test_a_diagnosis_gives_the_items_behind_each_score(written):
+@pytest.mark.usefixtures("no_figures")
+def test_a_diagnosis_gives_the_items_behind_each_score(tmp_path):
     """Four cases of each kind. Repeats add none, and the killed run lacks the last three items."""
-    counts = written.table("diagnoses").select("run", "^.*_n$")
+    benchmark = make_benchmark(tmp_path / "bench", make_tables(diagnoses=4), data_class="open")
+    once = answers(benchmark.items, 1)
+    add_run(
+        benchmark, "strong", pl.concat([once, once.with_columns(pl.col("repeat") + 1)]), repeats=2
+    )
+    add_run(benchmark, "killed", once[:-3])
+    counts = supmimic.report(benchmark).table("diagnoses")
     names = ("balanced_score_n", "sick_recall_n", "healthy_recall_n", "auc_n", "acc_ba_n")
-    assert counts.filter(run="strong").select(names).row(-1) == (32, 16, 16, 32, None)  # 8: masked
-    assert counts.filter(run="killed (partial)").select(names).row(-1) == (29, 15, 14, 29, None)
+    assert counts.filter(run="strong").select(names).row(-1) == (32, 16, 16, 32, 8)
+    assert counts.filter(run="killed (partial)").select(names).row(-1) == (29, 15, 14, 29, 8)
 
 
 def test_a_negative_setting_is_a_number_in_csv(written):

@@ -40,9 +40,9 @@ def ddt_pairs(benchmark: Benchmark) -> pl.DataFrame:
 
 def imputation_table(benchmark: Benchmark) -> StudyTable:
     measures = {
-        "Top-K columns imputed in both patients": IMPUTED.mean(),
-        "Pairs past θ without those columns": beyond("theta").mean(),
-        "Pairs past φ without those columns": beyond("phi").mean(),
+        "Top-K columns imputed in both patients": (IMPUTED.mean(), pl.lit(None)),
+        "Pairs past θ without those columns": (beyond("theta").mean(), beyond("theta").sum()),
+        "Pairs past φ without those columns": (beyond("phi").mean(), beyond("phi").sum()),
     }
     pairs = ddt_pairs(benchmark).sort("pair_id")
     return StudyTable(
@@ -51,7 +51,9 @@ def imputation_table(benchmark: Benchmark) -> StudyTable:
         caption=f"A pair is a fault above when over {MAX_IMPUTED_SHARE:.0%} of its columns are "
         "imputed in both, or when it lies past θ without them. Past φ, the patients are unlike.",
         rows=[
-            {"measure": name, "share": pairs.select(share).item()}
-            for name, share in measures.items()
+            {"measure": name} | pairs.select(share=share, pairs=count).row(0, named=True)
+            for name, (share, count) in measures.items()
         ],
+        patient_counts=["pairs"],
+        shares={"pairs": "share"},
     )

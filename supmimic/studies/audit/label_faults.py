@@ -84,7 +84,7 @@ def fault_table(faults: list[Fault]) -> StudyTable:
             | ({"not_checked": fault.not_checked} if fault.not_checked else {})
             for fault in faults
         ],
-        patient_counts=["found"],
+        patient_counts=["found", "checked"],
     )
 
 

@@ -89,15 +89,19 @@ def edition_tables(benchmark: Benchmark, views: dict[str, np.ndarray]) -> list[S
 
 def severity_table(benchmark: Benchmark) -> StudyTable:
     means = pl.col("sofa", "mortality").mean()
+    died = pl.col("mortality")
+    deaths = (
+        pl.when(died.count() > 0).then(pl.col("stay_id").filter(died).n_unique()).alias("deaths")
+    )
     groups = (
         _with_severity(benchmark, benchmark.items)
         .group_by("task", "label")
-        .agg(pl.col("stay_id").n_unique().alias("patients"), means)
+        .agg(pl.col("stay_id").n_unique().alias("patients"), means, deaths)
         .sort(task_order(benchmark.items), ~pl.col("label"))
         .rename({"label": "has_diagnosis"})
     )
     cohort = _with_severity(benchmark, benchmark.features.select("stay_id")).select(
-        means, task=pl.lit("whole cohort"), has_diagnosis=None, patients=pl.len()
+        means, deaths, task=pl.lit("whole cohort"), has_diagnosis=None, patients=pl.len()
     )
     return StudyTable(
         name="severity",
@@ -105,7 +109,8 @@ def severity_table(benchmark: Benchmark) -> StudyTable:
         caption="Means over items. A task whose positives are much sicker than its negatives can "
         "be passed by picking the sickest.",
         rows=groups.to_dicts() + cohort.to_dicts(),
-        patient_counts=["patients"],
+        patient_counts=["patients", "deaths"],
+        shares={"deaths": "mortality"},
     )
 
 

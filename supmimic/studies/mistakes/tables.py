@@ -88,4 +88,5 @@ def unmentioned_table(answers: pl.DataFrame) -> StudyTable:
         title="The abnormal findings that wrong answers most often pass over",
         rows=ranked.group_by("run", maintain_order=True).head(MOST_CONCEPTS).to_dicts(),
         patient_counts=["times_unmentioned"],
+        shares={"times_unmentioned": "share_when_abnormal"},
     )
