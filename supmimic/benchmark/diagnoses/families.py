@@ -8,7 +8,13 @@ from itertools import product
 from scipy.cluster.hierarchy import DisjointSet
 
 from supmimic.benchmark.diagnoses.codes import FAMILY, OWN, default_groups, edition, exact_matches
-from supmimic.benchmark.diagnoses.family_table import Family, LabCriterion, load_families
+from supmimic.benchmark.diagnoses.family_table import (
+    Family,
+    LabCriterion,
+    criteria_features,
+    load_families,
+)
+from supmimic.benchmark.diagnoses.units import in_other_units
 from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
 from supmimic.store import DIAGNOSIS_ID, Tables
@@ -29,7 +35,8 @@ class Families:
                 "can be trained or mined on it. Import a feature table with its labels instead."
             )
         self._features = set(tables["columns"]["feature"])
-        self._entries = load_families(settings, self._features)
+        self.other_units = in_other_units(tables, criteria_features())
+        self._entries = load_families(settings, self._features, self.other_units)
         self._listed_under = defaultdict(list)
         for name, family in self._entries.items():
             for prefix in family.prefixes:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Set
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -82,16 +82,37 @@ def definition_files(settings: Settings) -> list[Path]:
     return [shipped("pairs", "families.toml"), *([Path(own)] if own else [])]
 
 
-def load_families(settings: Settings, features: set[str]) -> dict[str, Family]:
-    """Every family by name. An entry of the user's replaces a shipped one of the same name."""
-    shipped_file, *own_files = definition_files(settings)
-    families = _read(shipped_file)
+def criteria_features() -> set[str]:
+    """The columns that the shipped criteria read."""
+    criteria = (each for family in _shipped_families().values() for each in family.criteria)
+    return {feature for criterion in criteria for feature in criterion.features}
+
+
+def load_families(
+    settings: Settings, features: set[str], other_units: Set[str] = frozenset()
+) -> dict[str, Family]:
+    """Every family by name. An entry of the user's replaces a shipped one of the same name.
+
+    No shipped criterion reads a column of `other_units`. The user's own are in the user's units.
+    """
+    _, *own_files = definition_files(settings)
+    families = {
+        name: family.model_copy(
+            update={"criteria": tuple(c for c in family.criteria if not c.features & other_units)}
+        )
+        for name, family in _shipped_families().items()
+    }
     for path in own_files:
         own = _read(path)
         families |= own
         for name, family in own.items():
             _check_references(family, f"{path}: '{name}'", families.keys(), features)
     return families
+
+
+@cache
+def _shipped_families() -> dict[str, Family]:
+    return _read(shipped("pairs", "families.toml"))
 
 
 def _read(path: Path) -> dict[str, Family]:

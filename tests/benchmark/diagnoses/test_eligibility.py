@@ -56,6 +56,27 @@ def test_a_creatinine_rise_of_three_tenths_is_kidney_failure(first, highest, neg
     assert eligible(tables, "icd10:N179")[1] == [1] * negative
 
 
+@pytest.mark.parametrize(
+    ("anchor", "feature", "values", "negatives"),
+    [
+        ("icd10:E162", "glucose_min", [50.0, 60.0, 99.0, 108.0, 126.0], [2, 3, 4]),
+        ("icd10:E162", "glucose_min", [2.8, 3.3, 5.5, 6.0, 7.0], [1, 2, 3, 4]),  # mmol/L
+        ("icd10:E8342", "magnesium_min", [1.2, 1.4, 1.9, 2.0, 2.1], [2, 3, 4]),
+        ("icd10:E8342", "magnesium_min", [0.5, 0.58, 0.78, 0.82, 0.86], [1, 2, 3, 4]),  # mmol/L
+    ],
+)
+def test_a_criterion_reads_no_column_in_another_unit(anchor, feature, values, negatives):
+    tables = cohort([anchor, *["icd10:I10"] * 4], **{feature: values})
+    assert eligible(tables, anchor) == ([0], negatives)
+
+
+def test_a_criterion_of_ones_own_is_in_ones_own_unit(tmp_path):
+    own = tmp_path / "own.toml"
+    own.write_text('[low]\nicd10 = ["E16.2"]\ncriteria = [{feature = "glucose_min", below = 3.9}]')
+    tables = cohort(["icd10:E162", *["icd10:I10"] * 3], glucose_min=[2.8, 3.3, 5.5, 6.0])
+    assert eligible(tables, "icd10:E162", overrides={"diagnoses.families": own})[1] == [2, 3]
+
+
 def test_an_anchor_that_history_can_name_is_asked_only_of_patients_without_one():
     tables = cohort(
         ["icd10:I5023"] * 3 + ["icd10:J189"] * 3,
