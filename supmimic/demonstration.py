@@ -28,7 +28,7 @@ See the pairs:    {viewer}
 Read a prompt:    supmimic show {bench} {item} --template findings
 
 With your own copy of MIMIC-IV and a GPU:
-  supmimic build /path/to/mimiciv/3.1 --out bench --protocol reasoning
+  supmimic build /path/to/mimiciv/3.1 --out bench
   supmimic evaluate bench --model vllm/Qwen/Qwen2.5-7B-Instruct
   supmimic report bench"""
 
@@ -43,7 +43,7 @@ def demo(source: str | Path | None = None, out: str | Path = "supmimic-demo") ->
     if source is None:
         say(f"Step 1 of 4: simulating {PATIENTS:,} patients, and building the benchmark")
         simulated = simulate(PATIENTS, Path(out) / "simulated")
-        benchmark = build(simulated, bench, protocol="reasoning", overrides=SMALL)
+        benchmark = build(simulated, bench, overrides=SMALL)
     else:
         say("Step 1 of 4: building the benchmark")
         benchmark = build(source, bench, protocol="demo", overrides=_what_reasoning_changes())

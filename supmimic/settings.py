@@ -1,16 +1,21 @@
 """A protocol's settings: everything that decides which benchmark a source becomes."""
 
 import difflib
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
 
 from supmimic._util.definitions import read_toml, shipped, validated
 from supmimic.errors import SupmimicError
 
-PROTOCOLS = ("strict", "reasoning", "paper", "demo")
+DEFAULT_PROTOCOL = "reasoning"
+PROTOCOLS = (DEFAULT_PROTOCOL, "strict", "paper", "demo")
+AUTO = "auto"  # in place of a floor that follows the cohort's size
+AUTO_RANGES = {"diagnoses.min_positives": (5, 100), "pairs.per_task": (2, 10)}
 FILE_SETTINGS = ("features.dictionary", "features.mapping", "diagnoses.families", "pairs.findings")
 
 
@@ -90,7 +95,10 @@ class Pairs(Section):
     @model_validator(mode="after")
     def _shared_patients_are_balanced(self) -> Self:
         if self.order == "shared" and (self.reuse or not self.balanced):
-            raise ValueError('order = "shared" needs balanced = true and reuse = false')
+            raise ValueError(
+                'order = "shared" needs balanced = true and reuse = false. '
+                "Set pairs.order=sample too, or use --protocol strict"
+            )
         return self
 
 
@@ -117,32 +125,57 @@ class Settings(Section):
 
 
 def load_settings(
-    protocol: str | Path = "strict", overrides: Mapping[str, Any] | None = None
+    protocol: str | Path = DEFAULT_PROTOCOL,
+    overrides: Mapping[str, Any] | None = None,
+    patients: float = math.inf,
 ) -> Settings:
-    """A shipped protocol or the user's file, then `overrides` by dotted name."""
+    """A shipped protocol or the user's file, then `overrides` by dotted name.
+
+    A floor that is "auto" takes its value for a cohort of `patients`.
+    """
     name = str(protocol).lower()
     path = shipped("pairs", f"{name}.toml") if name in PROTOCOLS else Path(protocol)
     if not path.is_file():
         raise SupmimicError(
             f"No protocol '{protocol}'. Give {', '.join(PROTOCOLS)} or the path of a TOML file."
         )
-    return _settings(_protocol_values(path), path).changed(overrides or {})
+    floors = _floors(patients)
+
+    def sized(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {**values, **{name: floors[name] for name in floors if values.get(name) == AUTO}}
+
+    own = sized(_named_values(overrides or {}, "--set", Path()))
+    return _settings(_settings(sized(_protocol_values(path)), path).flat() | own, "--set")
+
+
+def _floors(patients: float) -> dict[str, int]:
+    """2% of the cohort, between the values of `demo` and of `strict`."""
+    return {
+        name: math.ceil(min(max(patients / 50, least), most))
+        for name, (least, most) in AUTO_RANGES.items()
+    }
 
 
 def _protocol_values(path: Path) -> dict[str, Any]:
-    """A file's values over those of the shipped protocol that it `extends` (default: strict)."""
+    """A file's values over those of the shipped protocol that it `extends`, or of the default.
+
+    A file that needs no other, as a recipe's, stands alone: no later default can change it.
+    """
     content = {name.lower(): value for name, value in read_toml(path).items()}
-    base = str(content.pop("extends", "strict")).lower()
+    extends = content.pop("extends", None)
+    values = _named_values(content, path, path.parent)
+    required = {name for name, field in _fields(Settings) if field.is_required()}
+    if extends is None and required <= values.keys():
+        return values
+    base = str(extends or DEFAULT_PROTOCOL).lower()
     if base not in PROTOCOLS:
         raise SupmimicError(f"{path}: 'extends' must be one of {', '.join(PROTOCOLS)}.")
-    base_path = shipped("pairs", f"{base}.toml")
-    inherited = {} if path == base_path else _protocol_values(base_path)
-    return inherited | _named_values(content, path, path.parent)
+    return _protocol_values(shipped("pairs", f"{base}.toml")) | values
 
 
 def _named_values(content: Mapping[str, Any], origin: object, folder: Path) -> dict[str, Any]:
     """Checks the names, and evens out letter case and relative paths."""
-    known = list(_setting_names(Settings))
+    known = [name for name, _ in _fields(Settings)]
     values = {}
     for written, value in _flattened(content):
         name = written.strip().lower()
@@ -174,9 +207,9 @@ def _flattened(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield prefix + name, value
 
 
-def _setting_names(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in model.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _setting_names(field.annotation, f"{name}.")
+            yield from _fields(field.annotation, f"{name}.")
         else:
-            yield prefix + name
+            yield prefix + name, field

@@ -42,7 +42,13 @@ def simulated_benchmark(simulated_source, tmp_path_factory):
     """12 diagnoses under `strict`, 4 pairs of each kind. Read only: write to `bench`."""
     overrides = {"diagnoses.count": 12, "diagnoses.min_positives": 30, "pairs.per_task": 4}
     out = tmp_path_factory.mktemp("benchmark") / "bench"
-    return supmimic.build(simulated_source, out=out, overrides=overrides)
+    return supmimic.build(simulated_source, out, protocol="strict", overrides=overrides)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a report's time."""
+    monkeypatch.setattr("supmimic.reports.figures.FIGURES", {})
 
 
 @pytest.fixture

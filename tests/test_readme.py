@@ -14,7 +14,11 @@ from supmimic.cli import app
 from tests.servers import scored, serve
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "CHANGELOG.md",
+    *sorted(REPOSITORY.glob("docs/*.md")),
+]
 SMALL = ["diagnoses.count=3", "diagnoses.min_positives=30", "pairs.per_task=2", "ranking.trees=10"]
 
 
@@ -36,6 +40,8 @@ def test_the_commands_run_in_their_order(simulated_source, tmp_path, monkeypatch
     Path("mimiciv/3.1").symlink_to(simulated_source)
     with serve(model) as server:
         for words in commands("supmimic"):
+            if {"mimic-iv-demo", "mimic", "eicu-demo", "eicu"} & {*words}:
+                continue  # the open demos have a test of their own
             if words[0] == "build":
                 words += [f"--set={setting}" for setting in SMALL]
             if any(word.startswith("vllm/") for word in words):

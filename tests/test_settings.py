@@ -15,6 +15,28 @@ def test_paper_and_demo_differ_from_strict_as_documented():
     assert paper.diagnoses.drop_top_share == 0.1
 
 
+@pytest.mark.parametrize(
+    ("patients", "positives", "pairs"),
+    [(20, 5, 2), (100, 5, 2), (301, 7, 7), (1493, 30, 10), (5000, 100, 10), (65_000, 100, 10)],
+)
+def test_the_floors_of_the_default_follow_the_cohort(patients, positives, pairs):
+    settings = load_settings(patients=patients)
+    assert settings == load_settings("reasoning", patients=patients)
+    assert (settings.diagnoses.min_positives, settings.pairs.per_task) == (positives, pairs)
+
+
+def test_a_floor_that_is_set_holds_and_any_protocol_may_leave_one_to_the_cohort():
+    own = load_settings(overrides={"diagnoses.min_positives": 100}, patients=100)
+    assert (own.diagnoses.min_positives, own.pairs.per_task) == (100, 2)
+    strict = load_settings("strict", {"pairs.per_task": "Auto"}, patients=100)
+    assert (strict.diagnoses.min_positives, strict.pairs.per_task) == (100, 2)
+
+
+def test_a_file_that_names_no_protocol_extends_the_default(tmp_path):
+    (tmp_path / "p.toml").write_text("seed = 3")
+    assert load_settings(tmp_path / "p.toml") == load_settings("reasoning", {"seed": 3})
+
+
 def test_a_protocol_edited_on_windows_gives_the_same_settings(tmp_path):
     file = tmp_path / "my protocol.toml"
     file.write_bytes(b'\xef\xbb\xbfExtends = "Demo"\r\n\r\n[Pairs]\r\nOrder = "Extreme"\r\n')

@@ -11,6 +11,10 @@ from supmimic.tasks import Item, item_table, tasks_to_mine
 from supmimic.tasks.core import CORE
 
 
+class TooFewToShare(Exception):
+    """No diagnosis has a positive that another can take as a negative."""
+
+
 def mine(pool: Pool) -> Tables:
     """`items`, `diagnoses` with their θ and φ, and any other `subjects` that items ask about."""
     tasks = tasks_to_mine(pool.settings)
@@ -23,16 +27,19 @@ def mine(pool: Pool) -> Tables:
 
     thetas, phis, by_diagnosis = zip(*pool.each("Mining pairs", mine_one), strict=True)
     pool.mined = [item for items in by_diagnosis for item in items]
+    if pool.shared and not pool.mined and set(tasks) & set(CORE):
+        raise TooFewToShare(
+            f"There are too few diagnoses to share patients ({len(pool.diagnosis_ids)}): each "
+            "negative would have to be a positive for another. So negatives are drawn from the "
+            "whole cohort, with pairs.order = sample, and saying yes to whoever looks ill can "
+            "beat chance."
+        )
     across = []
     for task in tasks:
         across.append(task.mine_across(pool))
         pool.mined += across[-1].items
-    if pool.shared and not pool.mined and set(tasks) & set(CORE):
-        raise SupmimicError(
-            f"No item can be made from {len(pool.diagnosis_ids)} diagnoses: a shared patient must "
-            "be a positive for one and a negative for another. Admit more with --set "
-            "diagnoses.min_positives=N or diagnoses.count=N, or use --set pairs.order=sample."
-        )
+    if not pool.mined:
+        raise SupmimicError(" ".join(task.why_empty for task in tasks))
     tables = {
         "diagnoses": pool.tables["diagnoses"].with_columns(
             theta=pl.Series(thetas).fill_nan(None), phi=pl.Series(phis).fill_nan(None)

@@ -33,17 +33,15 @@ READ_BY_LATER_STAGES = (
 
 
 class Pipeline:
-    def __init__(self, layout: Layout, settings: Settings, allowance: Allowance) -> None:
-        self._layout, self.settings, self._allowance = layout, settings, allowance
-        # Refuses an unknown task, or a faulty file of its own, before the long job.
-        tasks = tasks_to_mine(settings)
-        self._task_files = [file for task in tasks for file in task.definition_files(settings)]
+    def __init__(self, layout: Layout, allowance: Allowance) -> None:
+        self._layout, self._allowance = layout, allowance
         self.seconds: dict[str, float] = {}
         self.reused: list[str] = []
 
-    def extracted(self, source: Source) -> tuple[Tables, dict[str, str]]:
+    def extracted(self, source: Source, settings: Settings) -> tuple[Tables, dict[str, str]]:
         """The tables of extraction, and the hash of each source file."""
-        settings, allowance = self.settings, self._allowance
+        _task_files(settings)  # refuses an unknown task, or its faulty file, before the long job
+        allowance = self._allowance
         with self._stage("extraction", ["sources"], source.definition_files(settings)) as stage:
             files = list(source.files.values())
             hashes = in_threads("Hashing the source", file_hash, files, allowance.threads)
@@ -54,14 +52,14 @@ class Pipeline:
             )
         return tables, input_hashes
 
-    def mined(self, extracted: Tables) -> Tables:
-        """All of a benchmark's tables, from those of extraction."""
+    def mined(self, extracted: Tables, settings: Settings) -> tuple[Tables, Settings]:
+        """All of a benchmark's tables, from those of extraction, and the settings that held."""
         # Seconds of imports that `extract` need not wait for.
         from supmimic.benchmark import ranking
         from supmimic.benchmark.anchors import Pool
-        from supmimic.benchmark.miner import mine
+        from supmimic.benchmark.miner import TooFewToShare, mine
 
-        settings, threads = self.settings, self._allowance.threads
+        threads, task_files = self._allowance.threads, _task_files(settings)
         tables = {
             name: conform(name, table)
             for name, table in extracted.items()
@@ -78,6 +76,8 @@ class Pipeline:
             rules = settings.diagnoses.model_dump(exclude={"families"})
             tables |= selecting.result([data, rules], lambda: select_diagnoses(tables, settings))
             eligibility = Eligibility(tables, settings)
+        if other_units := ", ".join(sorted(eligibility.families.other_units)):
+            say(f"No lab criterion reads {other_units}: the values are in another unit.")
         if "dropped_diagnoses" in tables:
             for diagnosis_id, reason in tables["dropped_diagnoses"].iter_rows():
                 say(f"Dropped the chosen {diagnosis_id}: {reason}")
@@ -97,14 +97,23 @@ class Pipeline:
 
             tables["rankings"] = pl.concat(in_threads("Ranking features", rank, jobs, threads))
 
-        with self._stage("mining", ["benchmark", "store", "tasks"], self._task_files) as pairing:
-            own = settings.model_dump(exclude={"window", "features", "diagnoses"})
-            del own["pairs"]["findings"]  # its content counts, and not its place
-            mined = pairing.result(
-                [data, selecting.version, rules, fitting.version, own],
-                lambda: mine(Pool(tables, encoded, eligibility, settings, threads)),
-            )
-        return tables | mined
+        with self._stage("mining", ["benchmark", "store", "tasks"], task_files) as pairing:
+
+            def mined(settings: Settings) -> tuple[Tables, Settings]:
+                own = settings.model_dump(exclude={"window", "features", "diagnoses"})
+                del own["pairs"]["findings"]  # its content counts, and not its place
+                # No hash can tell all that a user's own task depends on, so it is mined every time.
+                shipped = all(task.is_shipped for task in tasks_to_mine(settings))
+                return tables | pairing.result(
+                    [data, selecting.version, rules, fitting.version, own] if shipped else None,
+                    lambda: mine(Pool(tables, encoded, eligibility, settings, threads)),
+                ), settings
+
+            try:
+                return mined(settings)
+            except TooFewToShare as few:
+                say(str(few))
+                return mined(settings.changed({"pairs.order": "sample"}))
 
     @contextmanager
     def _stage(
@@ -116,3 +125,7 @@ class Pipeline:
         self.seconds[name] = round(time.perf_counter() - started, 3)
         if stage.reused:
             self.reused.append(name)
+
+
+def _task_files(settings: Settings) -> list[Path]:
+    return [file for task in tasks_to_mine(settings) for file in task.definition_files(settings)]

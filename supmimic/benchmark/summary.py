@@ -2,10 +2,9 @@
 
 import polars as pl
 
+from supmimic.sources.extraction.checks import some
 from supmimic.store import Benchmark
-from supmimic.tasks import tasks_to_mine
-
-NAMED_SHORTFALLS = 5
+from supmimic.tasks import tasks_in, tasks_to_mine
 
 
 def summary(benchmark: Benchmark) -> str:
@@ -30,7 +29,7 @@ def summary(benchmark: Benchmark) -> str:
         lines += [
             f"{benchmark.diagnoses.height} diagnoses; items: {counts}",
             *shortfalls(benchmark),
-            *(f"Skipped {subject}: {why}" for _, subject, why in benchmark.skipped.iter_rows()),
+            *_skipped(benchmark),
         ]
     if manifest.reused:
         lines.append(f"Reused: {', '.join(manifest.reused)}")
@@ -40,18 +39,21 @@ def summary(benchmark: Benchmark) -> str:
 def shortfalls(benchmark: Benchmark) -> list[str]:
     """A line for each task in which some diagnoses have fewer items than the settings ask for."""
     lines = []
-    for task in tasks_to_mine(benchmark.settings):
+    for task in tasks_in(benchmark.items):
         wanted = task.wanted(benchmark.settings)
         full = benchmark.items.filter(task.asked).filter(pl.len().over("diagnosis_id") >= wanted)
         short = benchmark.diagnoses.join(full, on="diagnosis_id", how="anti")["diagnosis_id"]
         if wanted and len(short):
-            named = ", ".join(short.sort()[:NAMED_SHORTFALLS])
-            more = ", ..." if len(short) > NAMED_SHORTFALLS else ""
             lines.append(
                 f"Too few {task.unit} for {task.name} in {len(short)} of "
-                f"the diagnoses, which keep what they have: {named}{more}"
+                f"the diagnoses, which keep what they have: {some(sorted(short))}"
             )
     return lines
+
+
+def _skipped(benchmark: Benchmark) -> list[str]:
+    by_reason = benchmark.skipped.group_by("reason", maintain_order=True).agg("diagnosis_id")
+    return [f"Skipped {some(subjects)}: {why}" for why, subjects in by_reason.iter_rows()]
 
 
 def _dropped(count: int) -> str:

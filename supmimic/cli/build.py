@@ -7,7 +7,7 @@ from supmimic.cli import options
 def build(
     source: options.Source,
     out: options.OutBench,
-    protocol: options.Protocol = "strict",
+    protocol: options.Protocol = "reasoning",
     overrides: options.Overrides = None,
     threads: options.Threads = None,
     memory: options.Memory = None,

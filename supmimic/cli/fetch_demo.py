@@ -15,4 +15,4 @@ def fetch_demo(
 ) -> None:
     """Download the open 100-patient MIMIC-IV demo and verify its checksums."""
     folder = supmimic.fetch_demo(out, url=url)
-    print(f"Wrote {folder}: the MIMIC-IV demo (ODbL). Build from it with --protocol demo.")
+    print(f"Wrote {folder}: the MIMIC-IV demo (ODbL).")

@@ -77,7 +77,7 @@ def benchmark(
         typer.Option(help="open or simulated lets records go to other hosts."),
     ] = "restricted",
     protocol: Annotated[
-        str | None, typer.Option(help="For a feature table. Default: strict.")
+        str | None, typer.Option(help="For a feature table. Default: reasoning.")
     ] = None,
     overrides: options.Overrides = None,
     threads: options.Threads = None,

@@ -11,7 +11,7 @@ Source = Annotated[
 ]
 OutBench = Annotated[Path, typer.Option("--out", help="The benchmark folder to write.")]
 Protocol = Annotated[
-    str, typer.Option(help="strict, reasoning, paper, demo, or a TOML file of your own.")
+    str, typer.Option(help="reasoning, strict, paper, demo, or a TOML file of your own.")
 ]
 Overrides = Annotated[
     list[str] | None,

@@ -8,7 +8,7 @@ from supmimic.benchmark.builds import build
 from supmimic.errors import SupmimicError, without_quotes
 from supmimic.interop.authors import read_layout
 from supmimic.interop.authors.layout import COLUMNS
-from supmimic.settings import load_settings
+from supmimic.settings import DEFAULT_PROTOCOL, load_settings
 from supmimic.sources.wide.descriptions import read_descriptions
 from supmimic.sources.wide.features import FeatureOptions
 from supmimic.sources.wide.labels import LabelOptions
@@ -42,7 +42,7 @@ def import_benchmark(
 ) -> Benchmark:
     """Make the benchmark `out` from a folder in the authors' layout, or from your own tables.
 
-    A table of features needs `labels`, and is mined under `protocol` (default: strict).
+    A table of features needs `labels`, and is mined under `protocol` (default: reasoning).
     `columns` is a table of the features' types, names and units. The data counts as restricted
     unless `data_class` says otherwise. The arguments from `features` on decide what a file leaves
     in doubt, and a refusal names the one that it needs.
@@ -109,7 +109,7 @@ def import_benchmark(
             options=of_labels | of_features,
         )
         return build(
-            table, out, protocol=protocol or "strict", overrides=overrides, threads=threads
+            table, out, protocol=protocol or DEFAULT_PROTOCOL, overrides=overrides, threads=threads
         )
     finally:  # also when no benchmark came of it, since the reading may be why
         receipt.show()

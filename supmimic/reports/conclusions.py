@@ -8,7 +8,8 @@ from supmimic.reports.origin import data_notice
 from supmimic.reports.results import Comparison, Results
 from supmimic.stats.bootstrap import Interval
 from supmimic.stats.marks import are_chosen
-from supmimic.tasks.core import fall_to_look_alikes
+from supmimic.tasks import tasks_without_items
+from supmimic.tasks.core import IN_CORE, fall_to_look_alikes
 
 SIGNIFICANCE = 0.05
 FEW_DIAGNOSES = 20
@@ -29,6 +30,13 @@ def notices(results: Results) -> list[str]:
             found.append(f"Chosen, but dropped by a filter: {dropped}.")
     elif benchmark.items["diagnosis_id"].n_unique() < FEW_DIAGNOSES:
         found.append(f"With under {FEW_DIAGNOSES} diagnoses, the intervals are rough.")
+    if benchmark.settings.pairs.order == "sample" and benchmark.items.select(IN_CORE.any()).item():
+        found.append(
+            "Patients are not shared between diagnoses here, so saying yes to whoever looks ill "
+            "can beat chance on BA, DDT and DCT."
+        )
+    if empty := [task.label for task in tasks_without_items(benchmark.settings, benchmark.items)]:
+        found.append(f"The source gave no items for: {', '.join(empty)}.")
     if copies := results.label_copies:
         found.append(f"Warning: the record has columns that equal a label: {', '.join(copies)}.")
     return [notice for notice in found if notice]

@@ -92,7 +92,7 @@ def _protocol(results: Results) -> str:
     manifest = results.benchmark.manifest
     if manifest.protocol not in PROTOCOLS:
         return "the settings below"
-    shipped = load_settings(manifest.protocol).flat()
+    shipped = load_settings(manifest.protocol, patients=results.benchmark.features.height).flat()
     changed = [
         name
         for name, value in manifest.settings.flat().items()

@@ -17,6 +17,7 @@ from supmimic.tasks.registry import (
     task_order,
     tasks_in,
     tasks_to_mine,
+    tasks_without_items,
 )
 from supmimic.tasks.task import Measure, Mined, Task
 
@@ -42,4 +43,5 @@ __all__ = [
     "task_order",
     "tasks_in",
     "tasks_to_mine",
+    "tasks_without_items",
 ]

@@ -38,6 +38,7 @@ class Counterfactual(Task):
         "A finding that the record itself decides, asked of a real record, of the same with the "
         "deciding evidence swapped, and of the same with misleading evidence swapped in."
     )
+    needs = "It needs a finding's labs, by the dictionary's names and units, in enough patients."
     wording = {  # noqa: RUF012
         "score": f"{QUESTION} Answer yes or no.",
         "reason": f'{QUESTION}\nReply with one JSON object: "rationale" (a few sentences that '

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from supmimic._util.progress import say
-from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
 from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.marks import SICK, VALID, Marked, in_order
@@ -25,11 +23,6 @@ ORDER = "differential_order"
 CONFUSIONS_SHOWN = 10  # for each run
 NEAREST_TO_CERTAIN = 2.0**-53  # as near to 1 as a float gets, so that 0 and 1 have finite odds
 TIE_DECIMALS = 9  # sums of log-odds that differ only by rounding tie
-NO_CASES = (
-    "No differential case was found. One needs two diagnoses of different families, and two "
-    "look-alike patients of one sex who each have one and are a negative for the other. "
-    "Raise diagnoses.count or distance.theta_percentile, or lower pairs.min_measured."
-)
 YES = pl.col("answer") == "yes"
 
 
@@ -51,14 +44,14 @@ class Differential(Task):
     name, label, size = "differential", "Differential", 4
     description = "Two look-alike patients and two diagnoses. Each has one, and is asked both."
     headline = ORDER
+    needs = (
+        "It needs two diagnoses of different families, and two look-alike patients of one sex who "
+        "each have one and are a negative for the other. Raise diagnoses.count or "
+        "distance.theta_percentile, or lower pairs.min_measured."
+    )
 
     def mine_across(self, pool: "Pool") -> Mined:
-        items = [item for crossing in pool.crossings() for item in self.items(*crossing)]
-        if not items:
-            if set(pool.settings.tasks) == {self.name}:
-                raise SupmimicError(NO_CASES)
-            say(f"{NO_CASES} The benchmark goes without that task.")
-        return Mined(items)
+        return Mined([item for crossing in pool.crossings() for item in self.items(*crossing)])
 
     def items(
         self, diagnosis_ids: tuple[str, str], stay_ids: tuple[int, int], distance: float | None

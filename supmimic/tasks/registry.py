@@ -27,7 +27,10 @@ def task_named(name: str) -> Task:
         close = "".join(
             f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, 1)
         )
-        raise SupmimicError(f"There is no task '{name}'.{close} Tasks: {', '.join(known)}.")
+        raise SupmimicError(
+            f"There is no task '{name}'.{close} Tasks: {', '.join(known)}. One that you added in "
+            "Python is known only to a program that adds it too, and not to the command line."
+        )
     return known[name]
 
 
@@ -37,6 +40,12 @@ def tasks_to_mine(settings: Settings) -> list[Task]:
 
 def tasks_in(items: pl.DataFrame) -> list[Task]:
     return _in_order(items["task"].unique())
+
+
+def tasks_without_items(settings: Settings, items: pl.DataFrame) -> list[Task]:
+    """Those of the protocol that the source could not support."""
+    asked = set(items["task"].unique())
+    return [task for task in tasks_to_mine(settings) if task.name not in asked]
 
 
 def scored_tasks(items: pl.DataFrame) -> list[Task]:

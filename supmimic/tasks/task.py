@@ -58,11 +58,20 @@ class Task:
     headline: ClassVar[str | None] = None  # the metric that ranks runs wherever the task is asked
     own_section: ClassVar[bool] = True  # in the report; the core tasks share theirs
     authors_file: ClassVar[str | None] = None  # its place in the authors' layout, if it has one
+    needs: ClassVar[str] = "It needs more patients or diagnoses."  # said where it finds no item
 
     @property
     def asked(self) -> pl.Expr:
         """Whether a row of items or answers is of this task."""
         return pl.col("task") == self.name
+
+    @property
+    def is_shipped(self) -> bool:
+        return type(self).__module__.startswith("supmimic.")
+
+    @property
+    def why_empty(self) -> str:
+        return f"The task {self.name} has no items. {self.needs}"
 
     @property
     def unit(self) -> str:

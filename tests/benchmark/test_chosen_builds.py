@@ -22,11 +22,14 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def built(source):
-    return supmimic.build(source, source.parent / "bench", overrides=CHOSEN)
+    return supmimic.build(source, source.parent / "bench", protocol="strict", overrides=CHOSEN)
 
 
 def test_a_dropped_diagnosis_is_named_also_when_the_stage_is_reused(source, built, capsys):
-    assert "selection" in supmimic.build(source, built.path, overrides=CHOSEN).manifest.reused
+    assert (
+        "selection"
+        in supmimic.build(source, built.path, protocol="strict", overrides=CHOSEN).manifest.reused
+    )
     assert "Dropped the chosen icd10:A000: no patient" in "".join(capsys.readouterr())
 
 

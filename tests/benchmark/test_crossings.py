@@ -31,7 +31,7 @@ SETTINGS = {
 @pytest.fixture(scope="module")
 def built(simulated_source, tmp_path_factory):
     out = tmp_path_factory.mktemp("crossed")
-    return supmimic.build(simulated_source, out, overrides=SETTINGS, threads=1)
+    return supmimic.build(simulated_source, out, protocol="strict", overrides=SETTINGS, threads=1)
 
 
 def cases_of(benchmark):
@@ -76,18 +76,17 @@ def test_patients_are_reused_within_limits(built):
 
 
 def test_threads_change_no_item(built, simulated_source, tmp_path):
-    again = supmimic.build(simulated_source, tmp_path, overrides=SETTINGS, threads=3)
+    again = supmimic.build(
+        simulated_source, tmp_path, protocol="strict", overrides=SETTINGS, threads=3
+    )
     assert again.items.equals(built.items)
 
 
-def test_too_few_cases_are_named(built, capsys):
-    none = {"diagnoses.count": 1}
-    assert any(
-        "Too few cases for differential" in line for line in shortfalls(variant(built, none))
-    )
-    assert "No differential case" in capsys.readouterr().err
-    with pytest.raises(supmimic.SupmimicError, match="No differential case"):
-        variant(built, none | {"tasks": "differential"})
+def test_too_few_cases_are_named(built):
+    short = shortfalls(variant(built, {"pairs.per_task": 500}))
+    assert any("Too few cases for differential" in line for line in short)
+    with pytest.raises(supmimic.SupmimicError, match="differential has no items"):
+        variant(built, {"diagnoses.count": 1, "tasks": "differential"})
 
 
 def test_a_limit_keeps_cases_whole(built):

@@ -21,7 +21,9 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first_build(source, tmp_path_factory):
-    return supmimic.build(source, tmp_path_factory.mktemp("first") / "bench", overrides=QUICK)
+    return supmimic.build(
+        source, tmp_path_factory.mktemp("first") / "bench", protocol="strict", overrides=QUICK
+    )
 
 
 @pytest.fixture
@@ -30,7 +32,9 @@ def out(first_build, tmp_path):
 
 
 def reused(source, out, **overrides):
-    return supmimic.build(source, out, overrides=QUICK | overrides).manifest.reused
+    return supmimic.build(
+        source, out, protocol="strict", overrides=QUICK | overrides
+    ).manifest.reused
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,9 @@ def test_an_interrupted_build_keeps_the_last_benchmark_and_its_finished_forests(
 def test_a_damaged_cache_costs_only_time(source, out, first_build):
     for stored in out.glob("cache/stages/ranking/*"):
         stored.write_bytes(stored.read_bytes()[:100])
-    assert supmimic.build(source, out, overrides=QUICK).rankings.equals(first_build.rankings)
+    assert supmimic.build(source, out, protocol="strict", overrides=QUICK).rankings.equals(
+        first_build.rankings
+    )
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
@@ -120,7 +126,9 @@ def test_extract_keeps_the_items_unless_the_features_change(source, out, first_b
 
 
 def test_the_summary_names_diagnoses_with_too_few_pairs(source, out):
-    benchmark = supmimic.build(source, out, overrides=QUICK | {"pairs.per_task": 500})
+    benchmark = supmimic.build(
+        source, out, protocol="strict", overrides=QUICK | {"pairs.per_task": 500}
+    )
     assert "Too few pairs for dct in 3 of the diagnoses" in summary(benchmark)
 
 

@@ -119,11 +119,6 @@ def test_threads_change_no_item(ward, items):
     assert ward.mine(threads=3).equals(items)
 
 
-def test_one_diagnosis_is_refused_with_a_remedy():
-    with pytest.raises(SupmimicError, match=r"positive for one and a negative for another.*sample"):
-        Ward(diagnoses=1).mine()
-
-
 @pytest.mark.parametrize("clash", [{"pairs.reuse": True}, {"pairs.balanced": False}])
 def test_settings_that_undo_the_balance_are_refused(clash):
     with pytest.raises(SupmimicError, match="needs balanced = true and reuse = false"):

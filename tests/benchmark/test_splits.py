@@ -26,7 +26,9 @@ QUICK = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("split")
-    return supmimic.build(supmimic.simulate(400, folder / "source"), folder / "b", overrides=QUICK)
+    return supmimic.build(
+        supmimic.simulate(400, folder / "source"), folder / "b", protocol="strict", overrides=QUICK
+    )
 
 
 def stays(benchmark, split):
@@ -35,7 +37,7 @@ def stays(benchmark, split):
 
 def split(subjects, share, seed=0):
     cohort = pl.DataFrame({"subject_id": pl.Series(subjects, dtype=pl.Int64)})
-    settings = load_settings(overrides={"split.train": share, "seed": seed})
+    settings = load_settings("strict", {"split.train": share, "seed": seed})
     return split_table(cohort.with_row_index("stay_id"), settings)["split"]
 
 

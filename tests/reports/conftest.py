@@ -10,12 +10,6 @@ from tests.reports.made_up import HOSTILE, RATIONALE, add_run, funnel, make_benc
 from tests.stats.synthetic import Model, answers
 
 
-@pytest.fixture
-def no_figures(monkeypatch):
-    """Drawing takes most of a report's time."""
-    monkeypatch.setattr("supmimic.reports.figures.FIGURES", {})
-
-
 @pytest.fixture(scope="session")
 def restricted(tmp_path_factory):
     """A benchmark with every kind of run, and with everything that must not be published."""

@@ -56,7 +56,7 @@ def scripted(body):
 
 
 def make_studied(source, folder):
-    bench = supmimic.build(source, folder / "bench", overrides=SETTINGS)
+    bench = supmimic.build(source, folder / "bench", protocol="strict", overrides=SETTINGS)
     with serve(scripted, keep_bodies=False) as server:
 
         def ask(name, **how):

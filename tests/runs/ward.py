@@ -56,7 +56,7 @@ def write_ward(path, *, diagnoses=3, per_task=2, data_class="simulated", first_s
 
 def write_benchmark(path, tables, data_class="simulated"):
     manifest = Manifest(
-        data_class=data_class, protocol="strict", settings=load_settings(), input_hashes={}
+        data_class=data_class, protocol="strict", settings=load_settings("strict"), input_hashes={}
     )
     with writing(path) as layout:
         return publish(layout, manifest, tables)

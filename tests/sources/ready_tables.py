@@ -6,4 +6,4 @@ from supmimic.sources.wide.source import WideTable
 
 def build_from_tables(tables, out, *, data_class, **arguments):
     source = WideTable(out.parent, {}, data_class, read=tables, options={})
-    return supmimic.build(source, out, **arguments)
+    return supmimic.build(source, out, **{"protocol": "strict"} | arguments)

@@ -91,6 +91,6 @@ def test_a_source_may_give_finished_tables(ward, tmp_path):
 
     source = Finished(ward, {"labels": ward / "Stays.csv"}, "restricted")
     with writing(tmp_path / "other") as layout:
-        tables, hashes = Pipeline(layout, load_settings(), Allowance(1, GB)).extracted(source)
+        tables, hashes = Pipeline(layout, Allowance(1, GB)).extracted(source, load_settings())
     assert tables["labels"]["icd_code"].to_list() == ["I10", "I10", "N179"]
     assert list(hashes) == ["labels"]

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import supmimic
+from supmimic.settings import load_settings
 from supmimic.store import load_runs, load_studies
 from tests.servers import serve
 from tests.store.formats.write import script
@@ -70,6 +71,11 @@ def test_its_finished_runs_ask_nothing_and_its_partial_one_the_rest(stored):
     new = resumed.answers.join(before["partial"], on="item_id", how="anti")
     assert (resumed.partial, server.calls) == (False, new["prompt_hash"].n_unique())
     assert not (stored / "earlier-runs").exists()
+
+
+def test_its_recipe_gives_the_settings_that_it_was_built_with(stored):
+    built = supmimic.open_benchmark(stored).settings
+    assert load_settings(stored / "recipe" / "protocol.toml", patients=120) == built
 
 
 def test_its_recipe_verifies(stored):

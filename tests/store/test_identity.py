@@ -122,7 +122,9 @@ def test_a_recipe_refuses_a_file_that_changed_since_the_build(simulated_source, 
     own = tmp_path / "families.toml"
     own.write_text('[mine]\nicd10 = ["I50"]\n')
     overrides = {"diagnoses.families": own, "diagnoses.count": 1, "ranking.trees": 2}
-    built = supmimic.build(simulated_source, tmp_path / "bench", overrides=overrides)
+    built = supmimic.build(
+        simulated_source, tmp_path / "bench", protocol="strict", overrides=overrides
+    )
     assert str(tmp_path) not in json.dumps(built.manifest.definition_hashes)
     own.write_text('[mine]\nicd10 = ["I51"]\n')
     with pytest.raises(supmimic.SupmimicError, match="changed since the build"):

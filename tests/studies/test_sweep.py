@@ -18,7 +18,7 @@ def test_k_is_varied_without_a_new_forest_and_matches_a_real_build(
     assert "Simulated patients" in (bench / "studies/sweep/index.html").read_text(encoding="utf-8")
 
     overrides = default.settings.flat() | {"ranking.top_k": 5}
-    built = supmimic.build(simulated_source, bench, overrides=overrides)
+    built = supmimic.build(simulated_source, bench, protocol="strict", overrides=overrides)
     used = {row["feature"] for row in built.rankings.iter_rows(named=True) if row["rank"] <= 5}
     assert few["utilisation"] == len(used) / 448
     before, after = (set(each.items["pair_id"].drop_nulls()) for each in (default, built))

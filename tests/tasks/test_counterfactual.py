@@ -27,12 +27,16 @@ suggests_no = { concept = "potassium", above = 4.5 }
 
 @pytest.fixture(scope="module")
 def simulated(simulated_source, tmp_path_factory):
-    return supmimic.build(simulated_source, tmp_path_factory.mktemp("cf"), overrides=QUICK)
+    return supmimic.build(
+        simulated_source, tmp_path_factory.mktemp("cf"), protocol="strict", overrides=QUICK
+    )
 
 
 @pytest.fixture(scope="module")
 def eicu(data_folder, tmp_path_factory):
-    return supmimic.build(data_folder("eicu-demo"), tmp_path_factory.mktemp("cf"), overrides=QUICK)
+    return supmimic.build(
+        data_folder("eicu-demo"), tmp_path_factory.mktemp("cf"), protocol="strict", overrides=QUICK
+    )
 
 
 @pytest.fixture(params=["simulated", "eicu"])
@@ -134,7 +138,7 @@ def test_threads_and_the_order_of_rows_change_no_item(simulated, copied):
 
 
 def test_a_skipped_finding_is_named_also_when_the_stage_is_reused(eicu, data_folder):
-    again = supmimic.build(data_folder("eicu-demo"), eicu.path, overrides=QUICK)
+    again = supmimic.build(data_folder("eicu-demo"), eicu.path, protocol="strict", overrides=QUICK)
     assert "mining" in again.manifest.reused
     assert "Skipped finding:ketoacidosis: no patient has urine_ketones" in summary(again)
     assert again.skipped.height + asked(again)["diagnosis_id"].n_unique() == 27
@@ -157,9 +161,9 @@ def test_a_users_finding_is_asked_mined_again_when_it_changes_and_is_in_the_reci
     own = tmp_path / "own.toml"
     settings = QUICK | {"pairs.findings": own}
     own.write_text(OWN)
-    supmimic.build(simulated_source, copied, overrides=settings)
+    supmimic.build(simulated_source, copied, protocol="strict", overrides=settings)
     own.write_text(OWN.replace('"hypomagnesemia"', '"a low magnesium"'))
-    bench = supmimic.build(simulated_source, copied, overrides=settings)
+    bench = supmimic.build(simulated_source, copied, protocol="strict", overrides=settings)
     assert bench.manifest.reused == ["extraction", "selection", "ranking"]
     item_id = bench.items.filter(diagnosis_id="finding:hypomagnesemia")["item_id"][0]
     assert "show a low magnesium, at any time?" in supmimic.show(bench, item_id)

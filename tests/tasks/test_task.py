@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from supmimic._util.definitions import PACKAGE
 from supmimic.tasks import TASKS, Item, Task
 from supmimic.tasks.items import edits_text, new_id
 from tests.servers import prompt_of, scored, serve
+
+OVERRIDES = {"tasks": "ba, Older", "diagnoses.count": 3, "ranking.trees": 2}
 
 
 class Older(Task):
@@ -24,6 +27,8 @@ class Older(Task):
         ("score", "reason"), "{record}\n\n{other_record}\n\nIs the first older?"
     )
 
+    ages = (1, 120)
+
     def mine(self, anchor):
         first, second = anchor.draw(True, 2, self.name)
         case = new_id(self.name, anchor.id)
@@ -31,7 +36,7 @@ class Older(Task):
             Item(new_id(case, age), self.name, anchor.id, first, age > 1, case)._replace(
                 other_stay_id=second, edits=edits_text({"admission_age": float(age)})
             )
-            for age in (1, 120)
+            for age in self.ages
         ]
 
 
@@ -43,8 +48,9 @@ def reads_the_ages(body):
 @pytest.fixture(scope="module")
 def built(simulated_source, tmp_path_factory):
     TASKS.append(Older())
-    overrides = {"tasks": "ba, Older", "diagnoses.count": 3, "ranking.trees": 2}
-    bench = supmimic.build(simulated_source, tmp_path_factory.mktemp("toy"), overrides=overrides)
+    bench = supmimic.build(
+        simulated_source, tmp_path_factory.mktemp("toy"), protocol="strict", overrides=OVERRIDES
+    )
     with serve(reads_the_ages) as server:
         supmimic.evaluate(bench, "openai/reader", name="reader", base_url=server.url)
     yield bench
@@ -86,9 +92,23 @@ def test_an_export_shows_what_a_model_is_shown(built, tmp_path):
         assert supmimic.show(built, item_id).endswith(prompt)
 
 
+def test_it_is_mined_again_when_it_has_changed(built, simulated_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(Older, "ages", (1, 99))
+    copy = shutil.copytree(built.path, tmp_path / "bench")
+    again = supmimic.build(simulated_source, copy, protocol="strict", overrides=OVERRIDES)
+    shown = {json.loads(edits)["admission_age"] for edits in again.items["edits"].drop_nulls()}
+    assert shown == {1, 99}
+    assert "ranking" in again.manifest.reused
+
+
 def test_an_unknown_task_is_refused_with_the_nearest_name(simulated_source, tmp_path):
     with pytest.raises(supmimic.SupmimicError, match=r"no task 'dtt'.*Did you mean d[cd]t"):
-        supmimic.build(simulated_source, tmp_path / "bench", overrides={"tasks": ["ba", "dtt"]})
+        supmimic.build(
+            simulated_source,
+            tmp_path / "bench",
+            protocol="strict",
+            overrides={"tasks": ["ba", "dtt"]},
+        )
 
 
 def test_only_the_tasks_know_their_names():

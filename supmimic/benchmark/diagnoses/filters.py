@@ -112,8 +112,8 @@ def _steps(
         kept,
         "Lower the floor with --set diagnoses.min_positives=N."
         if rules.include
-        else f"The most frequent has {most:,}. For a small cohort use --protocol demo, "
-        "or lower the floor with --set diagnoses.min_positives=N.",
+        else f"The most frequent has {most:,}. "
+        "Lower the floor with --set diagnoses.min_positives=N.",
         lambda code: f"its positives number {positives[code]:,}, under {rules.min_positives:,}",
     )
 

@@ -10,7 +10,7 @@ BOTH_EDITIONS = cohort(["icd10:I509 icd10:I5023", "icd9:4280", "label:Frailty"])
 
 
 def ids(written, tables=BOTH_EDITIONS):
-    settings = load_settings(overrides={"diagnoses.include": written})
+    settings = load_settings("strict", {"diagnoses.include": written})
     return chosen_ids(settings.diagnoses.include, Families(tables, settings))
 
 
@@ -98,7 +98,7 @@ def test_chosen_diagnoses_are_described_or_dropped_with_a_reason():
         "icd9:4019",
     ] * 3
     chosen = {"diagnoses.include": "copd,sepsis,N17.9", "diagnoses.min_positives": 2}
-    tables = select_diagnoses(cohort(patients), load_settings(overrides=chosen))
+    tables = select_diagnoses(cohort(patients), load_settings("strict", chosen))
     assert tables["diagnoses"].rows() == [
         ("family:copd", "Chronic obstructive pulmonary disease", "Respiratory", 3, "chronic")
     ]
@@ -108,5 +108,5 @@ def test_chosen_diagnoses_are_described_or_dropped_with_a_reason():
     assert "number 1, under 2" in reasons["family:sepsis"]
     with pytest.raises(SupmimicError, match="family:copd: its positives number 3, under 9"):
         select_diagnoses(
-            cohort(patients), load_settings(overrides=chosen | {"diagnoses.min_positives": 9})
+            cohort(patients), load_settings("strict", chosen | {"diagnoses.min_positives": 9})
         )

@@ -92,7 +92,7 @@ def test_a_diagnosis_without_negatives_is_dropped():
 @pytest.mark.parametrize(
     ("tables", "changes", "remedy"),
     [
-        (TABLES, {}, "The most frequent has 7. For a small cohort use --protocol demo"),
+        (TABLES, {}, "The most frequent has 7. Lower the floor with --set"),
         (cohort(["", ""]), {}, "labels name the cohort's stays"),
         (cohort(["icd10:Z66"]), {}, "diagnoses.anchors=any"),
         (cohort(["icd10:I10"] * 3), {"min_positives": 2}, "diagnoses.negatives=uncoded"),

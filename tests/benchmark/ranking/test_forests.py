@@ -7,7 +7,7 @@ from supmimic.benchmark.diagnoses import Eligible
 from supmimic.benchmark.ranking import encode, held_out, held_out_items, rank_features
 from supmimic.settings import load_settings
 
-SETTINGS = load_settings(overrides={"ranking.trees": 20})
+SETTINGS = load_settings("strict", {"ranking.trees": 20})
 SICK = np.arange(400) < 100
 ELIGIBLE = Eligible(np.flatnonzero(SICK), np.flatnonzero(~SICK))
 

@@ -38,7 +38,7 @@ def tables(tmp_path_factory):
 
 
 def sides(tables, diagnosis_id):
-    eligible = Eligibility(tables, load_settings(overrides=FEW)).of(diagnosis_id)
+    eligible = Eligibility(tables, load_settings("strict", FEW)).of(diagnosis_id)
     return [tables["features"]["stay_id"].gather(rows).to_list() for rows in eligible]
 
 
@@ -78,7 +78,7 @@ def test_both_sides_have_a_history_that_does_not_name_the_anchor(tables):
 
 
 def test_in_the_demo_no_item_contradicts_its_problem_list(eicu_demo, data_folder):
-    settings = load_settings(overrides={"diagnoses.min_positives": 30})
+    settings = load_settings("strict", {"diagnoses.min_positives": 30})
     diagnoses = select_diagnoses(eicu_demo, settings)["diagnoses"]
     assert diagnoses["title"].is_unique().all()
     raw = pl.read_csv(data_folder("eicu-demo") / "diagnosis.csv.gz", infer_schema_length=None)

@@ -17,7 +17,9 @@ SMALL = {"diagnoses.count": 4, "pairs.per_task": 30, "ranking.trees": 5}
 @pytest.fixture(scope="module")
 def built(data_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("eicu") / "bench"
-    return supmimic.build(data_folder("eicu-demo"), out, overrides=SMALL, threads=1)
+    return supmimic.build(
+        data_folder("eicu-demo"), out, protocol="strict", overrides=SMALL, threads=1
+    )
 
 
 @pytest.mark.parametrize("mode", ["score", "reason"])

@@ -1,0 +1,65 @@
+"""What a build gives when no flag is given."""
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import supmimic
+from supmimic.cli import app
+
+QUICK = {"ranking.trees": 2}
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+@pytest.mark.parametrize(
+    ("folder", "floor", "diagnoses"), [("mimic-iv-demo", 5, 39), ("eicu-demo", 30, 42)]
+)
+def test_an_open_demo_builds_and_sickness_earns_nothing(
+    data_folder, tmp_path, folder, floor, diagnoses
+):
+    words = ["build", str(data_folder(folder)), "--out", str(tmp_path), "--set=ranking.trees=2"]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    built = supmimic.open_benchmark(tmp_path)
+    assert built.manifest.protocol == "reasoning"
+    assert (built.settings.diagnoses.min_positives, built.diagnoses.height) == (floor, diagnoses)
+    assert built.items["task"].n_unique() == 6
+
+    codes = built.labels.group_by("stay_id").len()
+    sicker = built.items.join(codes, on="stay_id").select(
+        "item_id", p_yes=pl.col("len") / (pl.col("len") + pl.col("len").median())
+    )
+    sicker.write_csv(tmp_path / "codes.csv")
+    supmimic.import_answers(built, tmp_path / "codes.csv")
+    scores = dict(supmimic.report(built).metrics["metric", "value"].rows())
+    assert scores["differential_order"] == scores["balanced_score"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    "few", [{"diagnoses.count": 1}, {"diagnoses.include": "sepsis,septic_shock"}]
+)
+def test_too_few_diagnoses_to_share_get_the_other_tasks(simulated_source, bench, capsys, few):
+    for _ in range(2):  # the second build reuses its stages
+        built = supmimic.build(simulated_source, bench, overrides=QUICK | few)
+        said = capsys.readouterr().err
+        assert "too few diagnoses to share patients" in said
+        assert "The task differential has no items" in said
+    assert set(built.items["task"]) == {"ba", "ddt", "dct", "dct_control", "counterfactual"}
+    assert built.settings.pairs.order == "sample"
+
+    supmimic.evaluate(built, "baseline/coin")
+    report = supmimic.report(built)
+    assert "Patients are not shared" in report.path.read_text()
+    assert "no items for: Differential" in report.path.read_text()
+    assert "with changes to" in report.methods.read_text()
+
+
+def test_a_folder_gets_its_runs_back_under_its_own_protocol(simulated_source, tmp_path, capsys):
+    few = QUICK | {"diagnoses.count": 3}
+    strict = supmimic.build(simulated_source, tmp_path, protocol="strict", overrides=few)
+    supmimic.evaluate(strict, "baseline/coin", name="coin")
+    assert (
+        supmimic.build(simulated_source, tmp_path, overrides=few).manifest.protocol == "reasoning"
+    )
+    assert "--protocol strict" in capsys.readouterr().err
+    supmimic.build(simulated_source, tmp_path, protocol="strict", overrides=few)
+    assert set(supmimic.report(tmp_path).metrics["run"]) == {"coin"}
