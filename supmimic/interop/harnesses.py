@@ -1,18 +1,22 @@
-"""What the tasks for Inspect AI and lm-evaluation-harness share: items, guard and metrics."""
+"""What the tasks for Inspect AI and lm-evaluation-harness share: items, guard, rules, metrics."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import polars as pl
 
-from supmimic.engines import Reply
-from supmimic.engines.final_answer import answer_masses
-from supmimic.engines.guard import is_on_this_machine
+from supmimic.engines import Options, Reply
+from supmimic.engines.final_answer import shows_thinking
+from supmimic.engines.guard import is_forwarded, is_on_this_machine
+from supmimic.engines.schemas import check_order, is_out_of_order
+from supmimic.engines.trial import check_first_token
 from supmimic.errors import SupmimicError
 from supmimic.interop.exports import ITEMS_PARQUET
 from supmimic.interop.folders import ExportInfo, read_info
-from supmimic.runs.replies import Reading, read_score
+from supmimic.runs.replies import REASON_SCHEMA, Reading, read_reason, read_score
 from supmimic.runs.scores import point_metrics
 from supmimic.stats.marks import ITEM_COLUMNS
 from supmimic.store import SCHEMAS, read_parquet
@@ -20,6 +24,7 @@ from supmimic.store.schemas import OPTIONAL_ITEM_COLUMNS
 from supmimic.tasks import main_metrics, measures
 
 ANSWER_COLUMNS = ("repeat", "answer", "p_yes")
+THINKING_TOKENS = Options().thinking_tokens
 
 Outcome = dict[str, Any]  # an item's columns that scoring needs, and its answer
 
@@ -31,20 +36,54 @@ def open_export(folder: Path) -> tuple[ExportInfo, pl.DataFrame]:
     return info, read_parquet(folder / ITEMS_PARQUET)
 
 
-def guard(info: ExportInfo, in_process: bool, address: str | None, override: str) -> None:
+def guard(
+    info: ExportInfo, name: str, in_process: bool, address: str | None, override: str
+) -> None:
     """Refuses restricted records to any model that is not known to run on this machine."""
-    if info.data_class == "restricted" and not (in_process or is_on_this_machine(address)):
+    if info.data_class != "restricted" or in_process:
+        return
+    if not address or not is_on_this_machine(address) or is_forwarded(name):
         raise SupmimicError(
-            "Refused to send restricted patient records to a model that is neither loaded here nor "
-            "served at a loopback address. Their data use agreement forbids passing them to third "
-            f"parties, hosted model APIs included. Use a local model, or pass {override} if your "
-            "agreement covers that host."
+            "Refused to send restricted patient records to a model that is not known to run on "
+            "this machine. Their data use agreement forbids passing them to third parties, hosted "
+            "model APIs included. Load the model here, serve it at a loopback address, or pass "
+            f"{override} if your agreement covers that host."
+        )
+    # Unlike our own engine, the tools' clients obey these variables, for loopback too.
+    url = urlsplit(address)
+    if getproxies().keys() & {url.scheme, "all"} and not proxy_bypass(url.hostname or ""):
+        raise SupmimicError(
+            "Refused to send restricted patient records through the proxy that the environment "
+            f"names. Add {url.hostname} to no_proxy and NO_PROXY."
         )
 
 
-def read_logprobs(text: str, logprobs: Iterable[tuple[str, float]]) -> Reading:
-    yes, no = answer_masses(logprobs)
-    return read_score(Reply(text, yes_mass=yes, no_mass=no))
+class Rules:
+    """Those by which `evaluate` tries a model and reads its replies."""
+
+    def __init__(self, mode: str | None, min_mass: float, thinking_off: str) -> None:
+        """`thinking_off` is how the tool turns a model's thinking off."""
+        self.scored = mode == "score"
+        self._min_mass = Options(min_mass=min_mass).min_mass
+        self._remedy = f"Turn its thinking off ({thinking_off}), or export with --mode reason."
+
+    def check_trial(self, model: str, reply: Reply) -> None:
+        if self.scored:
+            check_first_token(model, reply, self._min_mass, self._remedy)
+        else:
+            check_order(model, reply, REASON_SCHEMA)
+
+    def may_think(self, reply: Reply) -> bool:
+        """A template can open the thinking and a server hide it, and then no mark shows."""
+        return not self.scored and (shows_thinking(reply.text) or "{" not in reply.text)
+
+    def read(self, reply: Reply) -> Reading:
+        if self.scored:
+            return read_score(reply, self._min_mass)
+        # A tool cannot resume, so after the trial this does not stop it.
+        if is_out_of_order(reply.text, REASON_SCHEMA):
+            return Reading("invalid", response=reply.text)
+        return read_reason(reply)
 
 
 def outcome(item: Mapping[str, Any], reading: Reading, repeat: int = 0) -> Outcome:

@@ -7,6 +7,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import (
     ChatMessageSystem,
     ChatMessageUser,
+    ContentReasoning,
     GenerateConfig,
     Model,
     ModelName,
@@ -24,23 +25,25 @@ from inspect_ai.scorer import (
     metric,
     scorer,
 )
-from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
+from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from supmimic._util.progress import say
-from supmimic.engines import Reply
+from supmimic.engines import Reply, final_json
+from supmimic.engines.completions import with_probabilities
+from supmimic.engines.options import MIN_MASS
 from supmimic.interop import harnesses
 from supmimic.interop.folders import read_info
 from supmimic.runs.language_model import REASON_TOKENS
-from supmimic.runs.replies import Reading, read_reason
 
 IN_PROCESS = ("hf", "mockllm", "nnterp", "transformer_lens")
 # Providers whose `client` is the one that sends the prompts.
 SERVED = ("openai", "openai-api", "ollama", "llama-cpp-python", "sglang")
 TOP_LOGPROBS = 20  # the most that providers return
+THINKING_OFF = "-M enable_thinking=false, or --reasoning-effort none"
 
 
 @task
-def supmimic(export: str, allow_remote: bool = False) -> Task:
+def supmimic(export: str, allow_remote: bool = False, min_mass: float = MIN_MASS) -> Task:
     """The benchmark in the folder that `supmimic export --format inspect` wrote."""
     folder = Path(export).resolve()
     info, items = harnesses.open_export(folder)
@@ -53,8 +56,8 @@ def supmimic(export: str, allow_remote: bool = False) -> Task:
         dataset=[_sample(item) for item in items.iter_rows(named=True)],
         # As the setup, so that --solver cannot replace it.
         setup=None if allow_remote is True else data_guard(str(folder)),
-        solver=generate(),
-        scorer=yes_or_no(info.mode),
+        solver=ask(info.mode, min_mass),
+        scorer=yes_or_no(info.mode, min_mass),
         config=GenerateConfig(max_tokens=1, logprobs=True, top_logprobs=TOP_LOGPROBS)
         if info.mode == "score"
         else GenerateConfig(max_tokens=REASON_TOKENS),
@@ -67,7 +70,31 @@ def data_guard(export: str) -> Solver:
     info = read_info(Path(export))
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        harnesses.guard(info, *_whereabouts(get_model()), override="-T allow_remote=true")
+        model = get_model()
+        harnesses.guard(info, model.name, *_whereabouts(model), override="-T allow_remote=true")
+        return state
+
+    return solve
+
+
+@solver
+def ask(mode: str | None, min_mass: float) -> Solver:
+    """The first reply is the trial. One that was cut off while thinking is asked with more room."""
+    rules = harnesses.Rules(mode, min_mass, THINKING_OFF)
+    tried = False
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        nonlocal tried
+        prompt = list(state.messages)
+        state = await generate(state)
+        reply = _reply(state.output, rules)
+        if reply.cut_off and rules.may_think(reply):
+            state.messages = prompt
+            limit = max(REASON_TOKENS, reply.reply_tokens) + harnesses.THINKING_TOKENS
+            state = await generate(state, max_tokens=limit)
+        if not tried:
+            rules.check_trial(str(state.model), _reply(state.output, rules))
+            tried = True
         return state
 
     return solve
@@ -82,9 +109,11 @@ def pair_metrics() -> Metric:
 
 
 @scorer(metrics=[pair_metrics()])
-def yes_or_no(mode: str | None) -> Scorer:
+def yes_or_no(mode: str | None, min_mass: float = MIN_MASS) -> Scorer:
+    rules = harnesses.Rules(mode, min_mass, THINKING_OFF)
+
     async def score(state: TaskState, target: Target) -> Score:
-        reading = _read(state.output, mode)
+        reading = rules.read(_reply(state.output, rules))
         return Score(
             value=CORRECT if reading.answer == target.text else INCORRECT,
             answer=reading.answer,
@@ -105,16 +134,21 @@ def _sample(item: dict) -> Sample:
     )
 
 
-def _read(output: ModelOutput, mode: str | None) -> Reading:
+def _reply(output: ModelOutput, rules: harnesses.Rules) -> Reply:
     if output.empty:
-        return Reading("invalid")
-    if mode == "reason":
-        return read_reason(Reply(output.completion, cut_off=output.stop_reason == "max_tokens"))
-    logprobs = output.choices[0].logprobs
-    top = logprobs.content[0].top_logprobs if logprobs and logprobs.content else None
-    return harnesses.read_logprobs(
-        output.completion, ((each.token, each.logprob) for each in top or [])
-    )
+        return Reply("")
+    text, usage = output.completion, output.usage
+    parts = output.message.content
+    if (usage and usage.reasoning_tokens) or any(isinstance(p, ContentReasoning) for p in parts):
+        text = f"<think></think>{text}"  # Inspect has taken the thinking out
+    if rules.scored:
+        logprobs = output.choices[0].logprobs
+        first = logprobs.content[0].model_dump() if logprobs and logprobs.content else None
+        return with_probabilities(text, first)
+    made = usage.output_tokens if usage else 0
+    # Its provider hf gives no reason for stopping.
+    at_limit = output.stop_reason == "unknown" and made >= REASON_TOKENS and not final_json(text)
+    return Reply(text, cut_off=output.stop_reason == "max_tokens" or at_limit, reply_tokens=made)
 
 
 def _whereabouts(model: Model) -> tuple[bool, str | None]:
@@ -123,6 +157,6 @@ def _whereabouts(model: Model) -> tuple[bool, str | None]:
     if provider == "vllm":
         # The address of a given server, or the model's name if Inspect starts one itself.
         key = model.api.connection_key()
-        return key == model.api.base_model, key
+        return False, "http://localhost" if key == model.api.base_model else key
     address = str(model.api.client.base_url) if provider in SERVED else None
     return provider in IN_PROCESS, address

@@ -8,11 +8,13 @@ import pytest
 
 import supmimic
 from supmimic import SupmimicError
-from supmimic.interop.harnesses import guard
+from supmimic.engines import Reply
+from supmimic.interop.harnesses import Rules, guard
 from supmimic.runs.scores import point_metrics
 from supmimic.tasks.core import MAIN_METRICS
+from tests.engines.checkpoints import ANSWERING, PLAIN, SWITCHED, THINKING, save_checkpoint
 from tests.runs.ward import asked, is_sick, write_ward
-from tests.servers import Raw, scored, serve
+from tests.servers import Completion, Raw, scored, serve
 
 METRICS = [name for name in MAIN_METRICS if name != "eer_threshold"]
 
@@ -72,6 +74,17 @@ def inspect_eval(tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def inspect_served(inspect_eval, restricted_ward, tmp_path):
+    def run(script, mode):
+        export = supmimic.export(restricted_ward, "inspect", tmp_path / "out", mode=mode)
+        with serve(script) as server:
+            add_total_tokens(server)
+            return inspect_eval(export, "openai-api/local/any", model_base_url=server.url)
+
+    return run
+
+
 def inspect_metrics(log):
     assert log.status == "success", log.error
     return {name: metric.value for name, metric in log.results.scores[0].metrics.items()}
@@ -91,15 +104,12 @@ def lm_eval():
             model_args,
             tasks=["supmimic"],
             task_manager=manager(export, **model_args),
-            apply_chat_template=True,
-            **options,
+            **{"apply_chat_template": True} | options,
         )
         values = {name: results["results"]["supmimic"][f"{name},none"] for name in METRICS}
         return {name: value for name, value in values.items() if not math.isnan(value)}, results
 
-    return SimpleNamespace(
-        run=run, load=lambda export, **kw: manager(export, **kw).load("supmimic")
-    )
+    return run
 
 
 @pytest.mark.parametrize(("mode", "script"), [("score", in_score_mode), ("reason", in_reason_mode)])
@@ -140,37 +150,128 @@ def test_inspect_keeps_restricted_records_from_an_unknown_provider(
     assert inspect_metrics(log)["unscored_rate"] == inspect_metrics(log)["sick_recall"] == 1
 
 
-def test_the_guard_lets_through_only_what_is_known_to_be_local():
-    restricted = SimpleNamespace(data_class="restricted")
-    guard(restricted, True, None, "")
-    guard(restricted, False, "http://127.0.0.1:8000/v1/completions", "")
-    guard(SimpleNamespace(data_class="simulated"), False, None, "")
-    for address in (None, "", "not an address"):
+def test_the_guard_lets_through_only_what_is_known_to_be_local(monkeypatch):
+    restricted, here = SimpleNamespace(data_class="restricted"), "http://127.0.0.1:8000/v1"
+    guard(restricted, "any", True, None, "")
+    guard(restricted, "any", False, f"{here}/completions", "")
+    guard(SimpleNamespace(data_class="simulated"), "any", False, None, "")
+    for name, address in (("any", None), ("any", ""), ("any", "no address"), ("a:cloud", here)):
         with pytest.raises(SupmimicError, match="pass --override"):
-            guard(restricted, False, address, "--override")
+            guard(restricted, name, False, address, "--override")
+
+    monkeypatch.setenv("http_proxy", "http://proxy.invalid")
+    monkeypatch.setenv("no_proxy", "localhost")
+    with pytest.raises(SupmimicError, match=r"Add 127\.0\.0\.1 to no_proxy"):
+        guard(restricted, "any", False, here, "")
+    guard(restricted, "any", False, "http://localhost:8000/v1", "")
+
+
+FAINT = {"Yes": 1.84e-12, "No": 0.16e-12}
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Completion("<think>", {"<think>": 1, "No": 1e-9}), "thinks before it answers"),
+        (Completion(None, {"Okay": 0.5, "No": 0.5}, reasoning="Okay"), "thinks before it answers"),
+        (Completion("Okay", {"Okay": 1} | FAINT), "does not begin with an answer"),
+    ],
+)
+def test_inspect_stops_where_the_first_token_is_no_answer(inspect_served, reply, cause):
+    log = inspect_served(lambda body: reply, "score")
+    assert cause in log.error.message
+    assert "export with --mode reason" in log.error.message
+
+
+def test_a_later_reply_is_read_as_evaluate_reads_it():
+    scores, reasons = Rules("score", 0.05, ""), Rules("reason", 0.05, "")
+    assert scores.read(Reply("", yes_mass=FAINT["Yes"], no_mass=FAINT["No"])).answer == "invalid"
+    assert reasons.read(Reply('{"answer": "no", "rationale": ""}')).answer == "invalid"
+
+
+def thinking_at_length(body):
+    if body["max_tokens"] < 2000:
+        return Completion("<think>No", finish_reason="length")
+    answer = {"rationale": "", "answer": "yes" if is_sick(asked(body)[0]) else "no"}
+    return f"<think>No</think>{json.dumps(answer)}"
+
+
+def test_inspect_gives_a_thinking_model_room(inspect_served):
+    assert inspect_metrics(inspect_served(thinking_at_length, "reason"))["balanced_score"] == 1
+
+
+def test_lm_eval_gives_a_thinking_model_room(lm_eval, restricted_ward, tmp_path):
+    export = supmimic.export(restricted_ward, "lm-eval", tmp_path / "out", mode="reason")
+    with serve(thinking_at_length) as server:
+        model_args = {"model": "any", "base_url": f"{server.url}/chat/completions"}
+        assert lm_eval(export, "local-chat-completions", model_args)[0]["balanced_score"] == 1
+
+
+@pytest.fixture
+def lm_eval_tiny(lm_eval, restricted_ward, tmp_path):
+    export = supmimic.export(restricted_ward, "lm-eval", tmp_path / "out")
+
+    def run(following, context=2048, template=PLAIN, **model_args):
+        save_checkpoint(tmp_path / "model", following, template=template, context=context)
+        model_args |= {"pretrained": str(tmp_path / "model"), "device": "cpu"}
+        return lm_eval(export, "hf", model_args, limit=2)[1]["samples"]["supmimic"]
+
+    return run
+
+
+def test_lm_eval_scores_a_thinking_model_only_with_its_thinking_off(lm_eval_tiny):
+    with pytest.raises(SupmimicError, match=r"not begin with an answer.*enable_thinking=False"):
+        lm_eval_tiny(THINKING, template=SWITCHED)
+    direct = THINKING | {"<|direct|>": {"Yes": 0.75, "No": 0.25}}
+    sample = lm_eval_tiny(direct, template=SWITCHED, enable_thinking=False)[0]
+    assert sample["balanced_score"]["p_yes"] == pytest.approx(0.75, abs=1e-3)
+
+
+def test_lm_eval_loses_no_part_of_a_prompt(lm_eval_tiny):
+    with pytest.raises(SupmimicError, match="would cut them to 128"):
+        lm_eval_tiny(ANSWERING, context=128)
+    refusing = "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}"
+    sample = lm_eval_tiny(ANSWERING, template=refusing + PLAIN)[0]
+    assert "<|user|>You are an intensivist." in sample["arguments"][0][0]
 
 
 def test_lm_eval_gives_our_metrics_in_reason_mode(lm_eval, restricted_ward, tmp_path):
     export = supmimic.export(restricted_ward, "lm-eval", tmp_path / "out", mode="reason")
     with serve(in_reason_mode) as server:
         run = supmimic.evaluate(restricted_ward, "openai/any", base_url=server.url, mode="reason")
-        sent = sorted(str(body["messages"]) for body in server.bodies)
+        sent = {str(body["messages"]) for body in server.bodies}
         server.bodies.clear()
         model_args = {"model": "any", "base_url": f"{server.url}/chat/completions"}
-        metrics, _ = lm_eval.run(export, "local-chat-completions", model_args)
-    assert sorted(str(body["messages"]) for body in server.bodies) == sent
+        metrics, _ = lm_eval(export, "local-chat-completions", model_args)
+    assert {str(body["messages"]) for body in server.bodies} == sent
     assert metrics == ours(run)
 
 
-def test_lm_eval_loads_restricted_records_only_for_a_local_model(
-    lm_eval, restricted_ward, tmp_path, capsys
+def test_lm_eval_keeps_restricted_records_from_an_unknown_backend(
+    lm_eval, restricted_ward, tmp_path
 ):
-    export = supmimic.export(restricted_ward, "lm-eval", tmp_path / "out")
+    from lm_eval.models.dummy import DummyLM
+
+    prompts = []
+
+    class Stranger(DummyLM):
+        tokenizer_name = "any"
+
+        def apply_chat_template(self, chat_history, **_):
+            return str(chat_history)
+
+        def generate_until(self, requests):
+            prompts.extend(requests)
+            return ["Yes"] * len(requests)
+
+    export = supmimic.export(restricted_ward, "lm-eval", tmp_path / "out", mode="reason")
+    local = {"pretrained": "a/checkpoint"}  # which such a backend may ignore
     with pytest.raises(SupmimicError, match="allow_remote"):
-        lm_eval.load(export, model="hosted")
-    lm_eval.load(export, model="hosted", allow_remote=True)
-    lm_eval.load(export, pretrained="a/checkpoint")
-    assert "--use_cache" in capsys.readouterr().err
+        lm_eval(export, Stranger(), local)
+    with pytest.raises(SupmimicError, match="--apply_chat_template"):
+        lm_eval(export, Stranger(), local, apply_chat_template=False)
+    assert prompts == []
+    assert lm_eval(export, Stranger(), {"allow_remote": True})[0]["sick_recall"] == 1
 
 
 @pytest.mark.slow
@@ -186,7 +287,7 @@ def test_both_tools_agree_with_us_on_a_real_model(inspect_eval, lm_eval, tmp_pat
     weights = {"dtype": "float32", "device": "cpu"}
 
     log = inspect_eval(export, f"hf/{SMALL_MODEL}", model_args=weights)
-    metrics, results = lm_eval.run(export, "hf", {"pretrained": SMALL_MODEL, **weights})
+    metrics, results = lm_eval(export, "hf", {"pretrained": SMALL_MODEL, **weights})
     tracker = EvaluationTracker(output_path=str(tmp_path / "samples"))
     tracker.general_config_tracker.model_name_sanitized, tracker.date_id = "model", "today"
     tracker.save_results_samples("supmimic", results["samples"]["supmimic"])
