@@ -25,7 +25,7 @@ def doctor(
     base_url: options.BaseUrl = None,
     option: options.EngineOptions = None,
 ) -> None:
-    """Check a source, memory, disk and engines, and try a model."""
+    """Check a source, memory, disk, engines and GPUs, and try a model."""
     checks = supmimic.doctor(
         source,
         out=out,

@@ -63,14 +63,31 @@ class Checkpoint:
         """The most tokens that the model takes, if its configuration says."""
         return getattr(self._config().get_text_config(), "max_position_embeddings", None)
 
+    def text_config_name(self) -> str | None:
+        """Where the configuration of a multimodal model keeps that of its text model."""
+        config = self._config()
+        text = config.get_text_config()
+        return next((name for name, value in vars(config).items() if value is text), None)
+
+    def model_class(self) -> Any:
+        """Some multimodal models, such as Mistral 3, have no class for text alone."""
+        import transformers as library
+
+        kind = type(self._config())
+        if (
+            kind in library.MODEL_FOR_MULTIMODAL_LM_MAPPING
+            and kind not in library.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
+            return library.AutoModelForMultimodalLM
+        return library.AutoModelForCausalLM
+
     def parameters(self) -> int | None:
         """Counted on an empty model, so that packed, quantised weights count in full."""
         import torch
-        from transformers import AutoModelForCausalLM
 
         try:
             with torch.device("meta"):
-                model = AutoModelForCausalLM.from_config(
+                model = self.model_class().from_config(
                     self._config(), trust_remote_code=self._trust_remote_code
                 )
         except Exception:  # an architecture that only vLLM can build

@@ -20,7 +20,7 @@ SORTED_AT_ONCE = 1024
 
 
 class HfOptions(LocalOptions):
-    """Any other option goes to `AutoModelForCausalLM.from_pretrained`."""
+    """Any other option goes to transformers' `from_pretrained`."""
 
     operational = frozenset({"batch_tokens", "device", "device_map", "max_memory"})
 
@@ -55,7 +55,7 @@ class HfEngine(LocalEngine):
         if self._adapter:
             self._require("peft")
         import torch
-        from transformers import AutoModelForCausalLM, GenerationConfig
+        from transformers import GenerationConfig
         from transformers.utils.logging import disable_progress_bar
 
         from supmimic.engines.linear_layers import multiply_with_onednn
@@ -65,12 +65,18 @@ class HfEngine(LocalEngine):
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         device = torch.device(self.options.device or accelerator or "cpu")
         dtype = self.options.dtype
-        model = AutoModelForCausalLM.from_pretrained(
+        model, loaded = self._checkpoint.model_class().from_pretrained(
             self._checkpoint.location,
             dtype="float32" if dtype == "auto" and device.type == "cpu" else dtype,
+            output_loading_info=True,
             **self._checkpoint.pinned,
             **self.options.passed_through,
         )
+        if missing := loaded["missing_keys"]:  # transformers only warns, and draws them at random
+            raise SupmimicError(
+                f"{self._checkpoint.location} lacks {len(missing):,} of its model's weights, such "
+                f"as {min(missing)}. Save or download the whole model again."
+            )
         if self._adapter:
             model = self._adapter.apply(model, len(self._chat.tokenizer))
         # Of the model's own generation settings, such as a repetition penalty, only its end stays.

@@ -26,7 +26,9 @@ def float32_logits(model: Any, tokens: list[int]) -> Iterator[None]:
     def recompute(head: Any, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
         bias = None if head.bias is None else head.bias[tokens].float()
         logits = logits.float()
-        logits[..., tokens] = linear(inputs[0].float(), head.weight[tokens].float(), bias)
+        # A tied head stays on the first GPU, and a hook sees its input still on the last.
+        states = inputs[0].to(head.weight.device, torch.float32)
+        logits[..., tokens] = linear(states, head.weight[tokens].float(), bias).to(logits.device)
         return logits
 
     with model.get_output_embeddings().register_forward_hook(recompute):

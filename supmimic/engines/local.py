@@ -20,6 +20,7 @@ from supmimic.engines.chat import ChatFormat
 from supmimic.engines.checkpoint import Checkpoint
 from supmimic.engines.final_answer import answer_masses, may_open_thinking, opening_mark
 from supmimic.engines.options import Options
+from supmimic.engines.schemas import on_one_line
 from supmimic.engines.trial import cannot_score, check_first_token
 from supmimic.errors import SupmimicError
 
@@ -194,7 +195,9 @@ class LocalEngine(Engine):
         limit = min(self._reply_limit(request), self._context - len(prompt))
         if not (self._constrained and request.schema):
             return Job(position, request, prompt, limit)
-        return Job(position, request, prompt, limit, request.schema, self._closing_token)
+        return Job(
+            position, request, prompt, limit, on_one_line(request.schema), self._closing_token
+        )
 
     def _check_fit(self, prompt: list[int], request: Request, context: int) -> None:
         if len(prompt) + (request.max_tokens or 1) > context:

@@ -13,9 +13,6 @@ from supmimic.engines.chat import ChatFormat
 from supmimic.engines.local import Job
 from supmimic.errors import SupmimicError
 
-# With free whitespace, a small model can spend its whole reply on line breaks.
-ONE_LINE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-
 
 class Schemas:
     """Follows JSON schemas through one tokenizer's vocabulary, which is indexed on first use."""
@@ -27,7 +24,7 @@ class Schemas:
 
     def matcher(self, schema: dict[str, Any]) -> Any:
         self._vocabulary = self._vocabulary or self._indexed()
-        grammar = LLMatcher.grammar_from_json_schema(schema, defaults=ONE_LINE)
+        grammar = LLMatcher.grammar_from_json_schema(schema)
         matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
         if matcher.is_error():
             raise SupmimicError(f"The reply's schema cannot be enforced: {matcher.get_error()}")

@@ -1,4 +1,4 @@
-"""The order of a JSON reply's keys: an answer can depend only on the reasons that precede it."""
+"""The form of a JSON reply. Its order matters: an answer can depend only on what precedes it."""
 
 import re
 from typing import Any
@@ -36,6 +36,12 @@ def not_held(model: str, schema: Schema) -> SupmimicError:
         "made to, so its answer did not follow from its reasons. Use vllm/, hf/ or a server that "
         "enforces JSON schemas. A benchmark can also be asked with --mode score."
     )
+
+
+def on_one_line(schema: Schema) -> Schema:
+    """For llguidance. With free white space, a small model can spend its reply on line breaks."""
+    spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+    return schema | {"x-guidance": spacing}
 
 
 def numbered(schema: Schema) -> Schema:

@@ -7,6 +7,7 @@ the latest prompt, and the next prompt overwrites those that it does not share.
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
@@ -58,14 +59,15 @@ class SharedPrefix:
         """A row for each prompt added since the last call: the logits of its next token."""
         model, device = self._model, self._model.device
         positions = torch.cat([torch.arange(*span) for span in self._spans])
-        lasts = torch.tensor([end - start for start, end in self._spans]).cumsum(0) - 1
+        # A list, since it indexes states on whichever GPU holds the last layer.
+        lasts = [total - 1 for total in accumulate(end - start for start, end in self._spans)]
         usual = model.config._attn_implementation
         model.set_attn_implementation(IMPLEMENTATION)
         try:
             output = model(
                 input_ids=torch.tensor([self._tokens], device=device),
                 position_ids=positions[None].to(device),
-                logits_to_keep=lasts.to(device),
+                logits_to_keep=lasts,
                 use_cache=False,
                 shared_prefix=self,
             )

@@ -87,34 +87,58 @@ class VllmEngine(LocalEngine):
             return self._context
         self.close()
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
+        # On CUDA it would fork, and a fork can hang on a lock that the progress bar's thread holds.
+        os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
+        # That kernel serves top-k and top-p, which we never ask for, and compiling it needs nvcc.
+        os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         from vllm import LLM
 
+        arguments = self._arguments() | {"max_model_len": wanted}
+        with starting_workers(self._lifetime):
+            self._llm = LLM(self._checkpoint.location, **arguments)
+        return wanted
+
+    def _arguments(self) -> dict[str, Any]:
         ours = {*Options.model_fields, "chat_template", "tokenizer"}
         arguments = self.options.model_dump(exclude=ours) | self._checkpoint.pinned
+        # In bfloat16, `p_yes` would move in steps of 0.03.
+        overrides = {"head_dtype": "float32"} | arguments.get("hf_overrides", {})
+        if inner := self._checkpoint.text_config_name():
+            # The text model of a multimodal one reads only its own configuration.
+            overrides[inner] = {"head_dtype": overrides["head_dtype"]} | overrides.get(inner, {})
+            arguments.setdefault("language_model_only", True)
+        elif hasattr(self._chat.tokenizer, "backend_tokenizer"):
+            # vLLM would take Mistral's own tokenizer, whose older kind llguidance cannot read.
+            arguments.setdefault("tokenizer_mode", "hf")
+        grammar = {"backend": "guidance"} | arguments.get("structured_outputs_config", {})
         arguments |= {
-            "max_model_len": wanted,
             "tokenizer": self._tokenizer.location,
             "tokenizer_revision": self._tokenizer.pinned["revision"],
-            # In bfloat16, `p_yes` would move in steps of 0.03.
-            "hf_overrides": {"head_dtype": "float32"} | arguments.get("hf_overrides", {}),
+            "hf_overrides": overrides,
+            "structured_outputs_config": grammar,  # llguidance, as under hf/
         }
         if self._adapter:
             needed = self._adapter.rank
             rank = next((rank for rank in LORA_RANKS if rank >= needed), needed)
             arguments = {"max_lora_rank": rank} | arguments | {"enable_lora": True}
-        with starting_workers(self._lifetime):
-            self._llm = LLM(self._checkpoint.location, **arguments)
-        return wanted
+        return arguments
 
     def _loaded_as(self) -> dict[str, Any]:
         # Only the engine's own configuration says what vLLM chose where no option was given.
         config = self._llm.llm_engine.vllm_config
+        model = config.model_config
+        outer, text = (
+            getattr(each, "head_dtype", None) for each in (model.hf_config, model.hf_text_config)
+        )
+        head = (
+            model.head_dtype if text == outer else model.dtype if text in (None, "model") else text
+        )
         return {
-            "dtype": str(config.model_config.dtype).removeprefix("torch."),
-            "head_dtype": str(config.model_config.head_dtype).removeprefix("torch."),
-            "quantization": config.model_config.quantization,
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "head_dtype": str(head).removeprefix("torch."),
+            "quantization": model.quantization,
             "enable_prefix_caching": config.cache_config.enable_prefix_caching,
             "device": config.device_config.device_type,
         }

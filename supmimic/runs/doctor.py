@@ -13,6 +13,7 @@ from supmimic.errors import SupmimicError
 from supmimic.prompts.templates import Mode, fill, load_template
 from supmimic.prompts.views import ALL_LISTED, FIVE_VALUES
 from supmimic.runs.doubts import LOW_MASS
+from supmimic.runs.gpu import gpu_checks
 from supmimic.runs.replies import REASON_SCHEMA, read_reason, read_score
 from supmimic.sources.doctor import machine_checks
 from supmimic.sources.source import Check
@@ -39,7 +40,7 @@ def doctor(
     base_url: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> list[Check]:
-    """Check a source, the memory, the disk of `out`, and the engines.
+    """Check a source, the memory, the disk of `out`, the engines and the GPUs.
 
     `verify` also compares each table with PhysioNet's checksum, which reads it whole.
     `overrides` are those of `build`, such as a MEDS dataset's `features.mapping`.
@@ -48,6 +49,7 @@ def doctor(
     if model is None and (base_url or options):
         raise SupmimicError("--base-url and --option need a --model to try.")
     checks = machine_checks(source, out=out, verify=verify, overrides=overrides)
+    checks += gpu_checks()
     if model is not None:
         checks += _model_checks(Model.of(model, base_url=base_url, options=options))
     return checks

@@ -106,10 +106,6 @@ def _engines() -> Iterator[Check]:
             yield Check(subject, "ok", _versions(*packages))
         except metadata.PackageNotFoundError:
             yield Check(subject, "note", f'not installed: pip install ".[{extra}]" in a clone')
-    if shutil.which("nvidia-smi"):
-        yield Check("GPU", "ok", "an NVIDIA driver is installed")
-    else:
-        yield Check("GPU", "note", "no NVIDIA driver found: large models need one, or a server")
 
 
 def _versions(*packages: str) -> str:

@@ -72,6 +72,30 @@ def save_checkpoint(folder, following=None, *, template=PLAIN, context=512, mark
     return f"hf/{folder}"
 
 
+def save_multimodal(folder, family, head_size=16):
+    """A text model with random weights, beside a vision tower."""
+    import torch
+    import transformers
+
+    sizes = {"intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": 288, "hidden_size": 64, "num_key_value_heads": 2}
+    text |= {"head_dim": head_size, "max_position_embeddings": 512, "initializer_range": 0.1}
+    vision = sizes | {"hidden_size": 32, "image_size": 32, "patch_size": 2}
+    config = getattr(transformers, f"{family}Config")
+    inner = {"Mistral3": ("mistral", "pixtral"), "Llava": ("llama", "clip_vision_model")}
+    for part, kind in zip((text, vision), inner.get(family, ()), strict=False):
+        part["model_type"] = kind
+    torch.manual_seed(0)
+    model = getattr(transformers, f"{family}ForConditionalGeneration")(
+        config(text_config=text, vision_config=vision, image_token_index=287)
+    )
+    tokenizer = byte_tokenizer()
+    model.generation_config = transformers.GenerationConfig(eos_token_id=tokenizer.eos_token_id)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model.eval()
+
+
 def save_adapter(base, folder, *, merged):
     """A LoRA adapter with random weights, and the whole model that it amounts to."""
     from peft import LoraConfig, get_peft_model

@@ -3,6 +3,7 @@ import os
 import pickle
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.engines.checkpoints import (
     THINKING,
     TURNS,
     save_checkpoint,
+    save_multimodal,
     thinker,
 )
 from tests.engines.questions import SCHEMA, ask, opened, request
@@ -225,6 +227,8 @@ def test_a_random_model_is_held_to_the_schema(random_model):
         content = json.loads(reply.text)
         assert (list(content), reply.cut_off) == (["rationale", "answer"], False)
         assert content["answer"] in ("yes", "no")
+        assert reply.text.startswith('{"rationale": "')
+        assert reply.text.endswith(f'", "answer": "{content["answer"]}"}}')
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(random_model):
@@ -243,3 +247,77 @@ def test_samples_follow_the_tempered_probabilities(tmp_path):
     counts = Counter(reply.text for reply in ask(model, requests))
     shares = [counts[word] / 600 for word in ("Yes", "No", "Hmm")]
     assert shares == pytest.approx([36 / 46, 9 / 46, 1 / 46], abs=0.05)
+
+
+@pytest.mark.parametrize("family", ["Mistral3", "Gemma3", "Llava"])
+def test_a_text_model_inside_a_multimodal_one_answers(tmp_path, family):
+    model = save_multimodal(tmp_path, family)
+    with opened(f"hf/{tmp_path}", data_class="open", options={"min_mass": 0}) as engine:
+        engine.start(UNEVEN)
+        replies, facts = engine.answer(UNEVEN), engine.facts()
+        yes = engine._chat.tokenizer.convert_tokens_to_ids(["Yes", " yes", "YES"])
+        rows = [model(torch.tensor([each])).logits[0, -1] for each in engine.token_ids(UNEVEN)]
+    expected = [row.softmax(0)[yes].sum().item() for row in rows]
+    assert [reply.yes_mass for reply in replies] == pytest.approx(expected, rel=1e-4)
+    assert facts.parameters == model.num_parameters()
+    assert facts.decoding["enable_prefix_caching"]
+    (reply,) = ask(f"hf/{tmp_path}", [request(max_tokens=150, schema=SCHEMA)])
+    assert final_json(reply.text)["answer"] in ("yes", "no")
+
+
+def test_weights_that_are_missing_are_not_made_up(tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    model = save_checkpoint(tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    del weights["lm_head.weight"]
+    save_file(weights, tmp_path / "other")
+    (tmp_path / "other").replace(tmp_path / "model.safetensors")
+    with pytest.raises(SupmimicError, match=r"lacks 1 .* lm_head\.weight"):
+        ask(model, [request()], min_mass=0)
+
+
+def test_an_overflow_is_no_answer(tmp_path):
+    model = save_checkpoint(tmp_path, {"<|assistant|>": {"Yes": float("inf")}})
+    with pytest.raises(SupmimicError, match=r"not numbers.*dtype=bfloat16"):
+        ask(model, [request()], min_mass=0)
+
+
+class OnAnotherGpu(torch.Tensor):
+    """Takes part in no product until it is moved."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), keywords=None):
+        assert function is not torch.nn.functional.linear, "tensors on two devices"
+        result = super().__torch_function__(function, types, arguments, keywords)
+        moved = function is torch.Tensor.to and isinstance(arguments[1], torch.device | str)
+        return result.as_subclass(torch.Tensor) if moved else result
+
+
+def test_a_tied_head_takes_states_from_another_gpu():
+    from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+
+    from supmimic.engines.linear_layers import float32_logits
+
+    head = torch.nn.Linear(2, 3, bias=False, dtype=torch.bfloat16).requires_grad_(False)
+    head.weight.fill_(1)
+    add_hook_to_module(head, AlignDevicesHook(torch.device("cpu")))  # as a device_map does
+    model = SimpleNamespace(dtype=torch.bfloat16, get_output_embeddings=lambda: head)
+    states = torch.tensor([256, 0.5], dtype=torch.bfloat16).as_subclass(OnAnotherGpu)
+    with float32_logits(model, [1]):
+        assert head(states).tolist() == [256, 256.5, 256]
+
+
+def test_a_tied_model_that_is_spread_out_scores_as_a_whole_one(tmp_path):
+    model = save_multimodal(tmp_path / "model", "Gemma3")
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    text = [f"language_model.{part}" for part in ("embed_tokens", "layers.0", "norm", "rotary_emb")]
+    places = {f"model.{part}": "cpu" for part in ("vision_tower", "multi_modal_projector", *text)}
+    places |= {"lm_head": "cpu", "model.language_model.layers.1": "disk"}
+    spread = {"device_map": places, "offload_folder": str(tmp_path / "offloaded")}
+    whole, parts = (
+        ask(f"hf/{tmp_path / 'model'}", UNEVEN, min_mass=0, dtype="bfloat16", **options)
+        for options in ({}, spread)
+    )
+    assert [reply.p_yes for reply in parts] == pytest.approx([reply.p_yes for reply in whole])
+    assert any(reply.cached_tokens for reply in parts)

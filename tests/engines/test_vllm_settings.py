@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from supmimic.errors import SupmimicError
-from tests.engines.checkpoints import save_checkpoint
+from tests.engines.checkpoints import save_checkpoint, save_multimodal
 from tests.engines.questions import ask, request
 
 
@@ -31,6 +31,7 @@ def loaded_with(tmp_path, monkeypatch):
     stand_in = SimpleNamespace(LLM=load, __spec__=ModuleSpec("vllm", None))
     monkeypatch.setitem(sys.modules, "vllm", stand_in)
     monkeypatch.setenv("VLLM_NO_USAGE_STATS", "0")
+    monkeypatch.setenv("VLLM_WORKER_MULTIPROC_METHOD", "fork")
     return load_for
 
 
@@ -46,6 +47,29 @@ def test_telemetry_is_off_and_options_pass_through(loaded_with):
         "fp8",
         "half",
     ]
+
+
+def test_workers_are_spawned_and_need_no_cuda_toolkit(loaded_with):
+    environment = loaded_with([request()])["environment"]
+    assert environment["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"
+    assert environment["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
+
+
+def test_the_grammar_and_the_tokenizer_are_those_of_hf(loaded_with):
+    given = loaded_with([request()])
+    assert given["structured_outputs_config"] == {"backend": "guidance"}
+    assert given["tokenizer_mode"] == "hf"
+
+
+@pytest.mark.parametrize("family", ["Gemma3", "Mistral3"])
+def test_the_precision_of_the_head_reaches_the_text_model(loaded_with, tmp_path, family):
+    save_multimodal(tmp_path / family, family)
+    given = loaded_with([request()], tmp_path / family)
+    assert given["hf_overrides"]["text_config"] == {"head_dtype": "float32"}
+    assert given["language_model_only"]
+    own = {"head_dtype": "model", "text_config": {"sliding_window": 9}}
+    given = loaded_with([request()], tmp_path / family, hf_overrides=own)
+    assert given["hf_overrides"]["text_config"] == {"head_dtype": "model", "sliding_window": 9}
 
 
 def test_an_adapter_loads_its_base_with_room_for_its_rank(loaded_with, tmp_path):

@@ -3,7 +3,13 @@
 import pytest
 
 from supmimic.engines import final_json
-from tests.engines.checkpoints import ANSWERING, SWITCHED, save_adapter, save_checkpoint
+from tests.engines.checkpoints import (
+    ANSWERING,
+    SWITCHED,
+    save_adapter,
+    save_checkpoint,
+    save_multimodal,
+)
 from tests.engines.questions import SCHEMA, ask, opened, request
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("vllm_can_start")]
@@ -32,7 +38,7 @@ def test_a_bfloat16_thinker_is_held_to_the_schema_afterwards_and_scored_in_float
         (reply,) = engine.answer(reasoned)
         engine.start(SCORED)
         scored = engine.answer(SCORED)[0]
-    assert reply.text.startswith("".join(steps) + "{")
+    assert reply.text.startswith("".join(steps) + '{"rationale": "')
     assert (final_json(reply.text)["answer"] in ("yes", "no"), reply.cut_off) == (True, False)
     expected = ask(reference, SCORED[:1], dtype="bfloat16")[0]
     assert scored.p_yes == pytest.approx(expected.p_yes, abs=1e-5)
@@ -51,3 +57,19 @@ def test_an_adapter_is_applied_and_a_record_is_read_once_within_a_batch(tmp_path
     assert tuned != pytest.approx(untuned, abs=0.05)
     # The trial has brought the first record, but not the second.
     assert [reply.cached_tokens >= 256 for reply in replies[3:]] == [False, True, True]
+
+
+def head_dtypes(model):
+    """Runs in vLLM's worker."""
+    parts = (part for part in model.modules() if type(part).__name__ == "LogitsProcessor")
+    return [str(part.head_dtype) for part in parts]
+
+
+def test_a_text_model_inside_a_multimodal_one_gets_a_float32_head(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_ALLOW_INSECURE_SERIALIZATION", "1")  # to send the function above
+    save_multimodal(tmp_path, "Mistral3", head_size=HEAD_SIZE)
+    options = OPTIONS | {"dtype": "bfloat16", "min_mass": 0}
+    with opened(f"vllm/{tmp_path}", data_class="open", options=options) as engine:
+        engine.start(SCORED)
+        assert engine._llm.apply_model(head_dtypes) == [["torch.float32"]]
+        assert engine.facts().decoding["head_dtype"] == "float32"
