@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from supmimic.engines.base import Reply, Request
-from supmimic.engines.final_answer import final_json
+from supmimic.engines.final_answer import final_json, shows_thinking
 from supmimic.errors import SupmimicError
 
 Schema = dict[str, Any]
@@ -21,8 +21,9 @@ def follows(text: str, schema: Schema) -> bool:
 
 
 def is_out_of_order(text: str, schema: Schema) -> bool:
-    """Whether the schema's first key, which holds the reasons, comes after another."""
-    return next(iter(schema["properties"])) in keys_in(text, schema)[1:]
+    """Whether the schema's first key, the reasons, follows another with no thinking before."""
+    reasons = next(iter(schema["properties"]))
+    return reasons in keys_in(text, schema)[1:] and not shows_thinking(text)
 
 
 def check_order(model: str, reply: Reply, schema: Schema | None) -> None:

@@ -179,7 +179,7 @@ class ServerEngine(ServedEngine):
                 reply = self._post(request)
             self._constrained = held
         if not (reply.cut_off or schemas.follows(reply.text, schema)):
-            if not self._constrained:
+            if not (self._constrained or self.thinks):
                 raise schemas.not_held(self.model, schema)
             self._constrained = False
         return reply

@@ -67,7 +67,7 @@ def head_dtypes(model):
 
 def test_a_text_model_inside_a_multimodal_one_gets_a_float32_head(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_ALLOW_INSECURE_SERIALIZATION", "1")  # to send the function above
-    save_multimodal(tmp_path, "Mistral3", head_size=HEAD_SIZE)
+    save_multimodal(tmp_path, "Gemma3", head_size=HEAD_SIZE)
     options = OPTIONS | {"dtype": "bfloat16", "min_mass": 0}
     with opened(f"vllm/{tmp_path}", data_class="open", options=options) as engine:
         engine.start(SCORED)

@@ -138,7 +138,8 @@ def test_one_reply_outside_the_schema_shows_that_it_did_not_bind(server, evaluat
 
 def test_a_schema_that_would_forbid_the_thinking_is_not_sent(server, evaluate):
     def script(body):
-        return "<think>Hm.</think>" * ("response_format" not in body) + json.dumps(confident(body))
+        free = '<think>Hm.</think>{"answer": "no", "rationale": "As I thought."}'
+        return confident(body) if "response_format" in body else free
 
     server.script, server.free_reply = script, "<think>Hm"
     run = evaluate(mode="reason", limit=4)
