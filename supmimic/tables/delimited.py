@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import polars as pl
@@ -33,15 +33,19 @@ def read_delimited(header: Header, content: bytes) -> Rows | None:
 
 def _read(content: bytes, header: Header) -> Rows | None:
     top = codecs.getincrementaldecoder("utf-8")().decode(content[: csv.field_size_limit()])
-    found = [
-        (separator, number, row, names)
-        for separator in SEPARATORS
-        for number, row in enumerate(islice(_rows(top, separator), HEADER_SEARCH_ROWS), 1)
-        if (names := header.names(row))
-    ]
-    if not found:
+    readings = zip_longest(*(_rows(top, each) for each in SEPARATORS), fillvalue=[])
+    # No row below the header is tried: a reply may hold a table of its own.
+    for number, rows in enumerate(islice(readings, HEADER_SEARCH_ROWS), 1):
+        found = [
+            (number, separator, row, names)
+            for separator, row in zip(SEPARATORS, rows, strict=True)
+            if (names := header.names(row))
+        ]
+        if found:
+            break
+    else:
         return None
-    separator, number, row, names = min(found, key=lambda each: (each[1], -len(each[3])))
+    number, separator, row, names = max(found, key=lambda each: len(each[3]))
     if not re.fullmatch(WELL_QUOTED.format(separator).encode(), content):
         content = _well_quoted(content, separator, header.path)
     places = [str(place) for place in range(len(names) + SURPLUS_COLUMNS)]

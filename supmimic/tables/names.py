@@ -36,5 +36,9 @@ class Header:
         if any(keys.isdisjoint(map(name_key, spellings)) for spellings in self.required):
             return None
         if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise SupmimicError(f"{self.path} has two columns named {twice[0]}. Rename one.")
+            # By number, since in a file without a header this row may be a record.
+            first, second, *_ = (n for n, name in enumerate(names, 1) if name == twice[0])
+            raise SupmimicError(
+                f"{self.path}: columns {first} and {second} have the same name. Rename one."
+            )
         return names

@@ -53,6 +53,12 @@ def test_parquet_keeps_its_types(tmp_path):
     assert read(path).to_dicts() == [{"item_id": "7", "answer": "true"}]
 
 
+def test_a_table_inside_a_cell_is_no_header(tmp_path):
+    reply = "Yes.\n|item id|answer|high|high|"
+    path = saved(tmp_path, "a.csv", f'item_id,answer\n1,"{reply}"\n')
+    assert read(path).rows() == [("1", reply)]
+
+
 def test_quotes_as_people_type_them(tmp_path):
     path = saved(tmp_path, "a.csv", 'item_id,answer\n1,5" tall\n\n2,"a ""b""\nc" \n3,6" wide\n')
     assert read_columns(path, REQUIRED).rows() == [
@@ -110,6 +116,7 @@ def test_a_column_s_own_name_beats_its_alias(tmp_path):
         ("a.csv", "", "no header row that names item_id, answer"),
         ("a.csv", "item_id,reply\n1,secret\n", "no header row"),
         ("a.csv", "item_id,answer,Answer\n", "two columns named answer"),
+        ("a.csv", "1,|item_id|answer|secret|secret|\n", "columns 4 and 5 have the same name"),
         ("a.csv", "item_id,answer\n1,yes\n2,0,5\n", "row 3: it has more cells"),
         ("a.csv", 'item_id,answer\n1,"secret\n2,no\n', "never closed"),
         ("a.csv", "item_id,answer\n1,é\n".encode("latin-1"), "UTF-8"),

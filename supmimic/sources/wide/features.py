@@ -67,13 +67,11 @@ def read_features(
     described = dict(options.described)
     left_out: dict[str, list[str]] = {"ids": [], "labels": [], "outcomes": [], "free text": []}
     kept, suspect = [], []
-    # Our own export may hold a charted rhythm, which is named like a disease.
-    ours = set(columns_table(load_dictionary())["feature", "display", "group"].rows())
+    ours = _ours(options)
     for name in table.rest:
         description = described.get(name_key(name), {})
         display = description.get("display", "")
-        is_ours = (name, display, description.get("group")) in ours
-        kind = None if is_ours else _no_feature(table.cells[name], display, diseases)
+        kind = None if name_key(name) in ours else _no_feature(table.cells[name], display, diseases)
         # A data dictionary lists every column, so being described does not make one a feature.
         if kind and name not in declared:
             left_out[kind].append(name)
@@ -134,7 +132,7 @@ def without_copies(
 ) -> Features:
     """The features that the model will see. `labels` are as `copies` takes them."""
     values, columns = features
-    declared = set(map(name_key, options.declared))
+    declared = {*map(name_key, options.declared), *_ours(options)}
     undeclared = values.drop(name for name in values.columns if name_key(name) in declared)
     found = copies(undeclared, labels, others_are_negative) if undeclared.width else []
     if len(found) == values.width:
@@ -160,6 +158,16 @@ def attributes(cohort: pl.DataFrame, features: pl.DataFrame, receipt: Receipt) -
     receipt.columns("For the report's subgroups", used)
     table = cohort.select("stay_id").with_columns(**found)
     return table.match_to_schema(pl.Schema(schema), missing_columns="insert")
+
+
+def _ours(options: FeatureOptions) -> set[str]:
+    """The columns described as the dictionary's, as in an export. None comes from a label."""
+    shipped = columns_table(load_dictionary())["feature", "display", "group"].rows()
+    described = {
+        (each["feature"], each.get("display"), each.get("group"))
+        for each in options.described.values()
+    }
+    return {name_key(feature) for feature, _, _ in described.intersection(shipped)}
 
 
 def _no_feature(cells: pl.Series, display: str, diseases: Set[str]) -> str | None:

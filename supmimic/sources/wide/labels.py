@@ -72,7 +72,7 @@ def read_labels(table: Table, ids: pl.Series, options: LabelOptions, receipt: Re
     else:
         rows = _wide(table, ids, options, notes)
     rows = rows.select("source_id", "icd_version", "icd_code", "title", "diseased")
-    listed = _listed(table, ids, options) if code or named else ids
+    listed = _listed(table, ids, options, notes) if code or named else ids
     if options.unlisted != "no":
         rows = pl.concat([rows, _never_judged(rows, listed, table.path)], how="diagonal")
     rows = rows.filter(pl.col("diseased").fill_null(True))
@@ -86,14 +86,18 @@ def read_labels(table: Table, ids: pl.Series, options: LabelOptions, receipt: Re
     return Labels(rows, listed)
 
 
-def _listed(table: Table, ids: pl.Series, options: LabelOptions) -> pl.Series:
+def _listed(table: Table, ids: pl.Series, options: LabelOptions, receipt: Receipt) -> pl.Series:
     """The ids of the rows that name a diagnosis, or say that there is none."""
     kind = "icd_code" if "icd_code" in table.taken else "diagnosis"
     columns = [table.text(name) for role, name in table.taken.items() if role.startswith(kind)]
     says_none = any(cells.str.to_lowercase().is_in(NO_DIAGNOSIS).any() for cells in columns)
     speaks = pl.any_horizontal(without_missing(c, but=NO_DIAGNOSIS).is_not_null() for c in columns)
-    if _empty_is_no(options, has_noes=says_none or "diseased" in table.taken):
-        speaks |= pl.all_horizontal(cells.is_null() for cells in columns)
+    # Every coded stay has some code, so one without any was not coded.
+    if _empty_is_no(options, says_none or "diseased" in table.taken or kind == "icd_code"):
+        is_empty = pl.all_horizontal(cells.is_null() for cells in columns)
+        speaks |= is_empty
+        if empty := pl.select(is_empty.sum()).item():
+            receipt.note(f"  Empty cells taken as no: {empty:,}.")
     if flag := table.taken.get("diseased"):
         speaks |= _flags(table.cells[flag]).eq_missing(False)
     return ids.filter(pl.select(speaks).to_series())
@@ -288,7 +292,7 @@ def _truth(table: Table, name: str, empty_is_no: bool) -> pl.Series:
         cells.is_not_null() & truth.is_null() & ~is_missing(cells),
         table.path,
         f"a label in column {name} is neither yes nor no. Give a column of 0 and 1 for each "
-        "disease, or name the column of diagnoses with --diagnosis-column.",
+        "disease and delete any other, or name the column of diagnoses with --diagnosis-column.",
     )
     return truth.set(cells.is_null(), False) if empty_is_no else truth
 

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from supmimic import SupmimicError
+from supmimic.sources.dictionary import columns_table, load_dictionary
 
 
 def column(*cells):
@@ -79,6 +80,12 @@ def test_a_near_copy_of_a_label_is_left_out_however_it_is_written(read, cell, is
     labels = "stay_id,Sepsis\n" + "".join(f"{n},{int(n % 4 == 0)}\n" for n in range(100))
     assert shown(read(features, labels)) == (["x"] if is_copy else ["x", "c"])
     assert shown(read(features, labels, declared=["c"])) == ["x", "c"]
+
+
+def test_a_column_of_our_own_export_is_no_copy_by_chance(read):
+    features = "stay_id,x,cool_limbs\n1,5,1\n2,6,0\n"
+    assert shown(read(features)) == ["x"]
+    assert shown(read(features, columns=columns_table(load_dictionary()))) == ["x", "cool_limbs"]
 
 
 def test_a_rare_sign_that_fits_one_of_many_rare_codes_stays(read):

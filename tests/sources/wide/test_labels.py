@@ -143,6 +143,7 @@ def test_an_unknown_label_is_kept_apart(read, labels, options):
         "stay_id,diagnosis\n1,Sepsis\n2,\n3,pending\n",
         "stay_id,diagnosis\n1,Sepsis\n2,None\n3,\n",
         "stay_id,icd_code,icd_version\n1,A419,10\n2,I10,10\n3,NA,NA\n",
+        "stay_id,icd_code,icd_version\n1,A419,10\n2,I10,10\n3,,\n",
     ],
 )
 def test_a_stay_without_a_label_is_no_negative(read, labels):
