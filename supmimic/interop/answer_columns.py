@@ -50,8 +50,10 @@ class AnswerColumns:
     prompt: str | None = None
 
 
-def read_answers(path: Path, given: AnswerColumns, receipt: Receipt) -> pl.DataFrame:
-    """`ROW`, item_id, and those of `OPTIONAL` that the file has, as text."""
+def read_answers(
+    path: Path, given: AnswerColumns, receipt: Receipt
+) -> tuple[pl.DataFrame, list[str]]:
+    """`ROW`, item_id, and those of `OPTIONAL` that the file has, as text; and its other columns."""
     ids = [given.item_id] if given.item_id else ITEM_IDS
     table = read_table(path, ids)
     table.take(item_id=table.first(*ids), repeat=table.first("repeat", "epoch"))
@@ -81,11 +83,11 @@ def read_answers(path: Path, given: AnswerColumns, receipt: Receipt) -> pl.DataF
         _question_the_probability(table)
     receipt.took(table)
     receipt.columns("Left out", [*table.rest, *table.unread])
-    rows = table.take(**table.taken)
+    others, rows = table.rest, table.take(**table.taken)
     return rows.with_columns(
         without_missing(column, but=VALUES_AMONG_WORDS if column.name == "answer" else ())
         for column in rows
-    )
+    ), others
 
 
 def stated_answers(cells: pl.Series) -> pl.Series:

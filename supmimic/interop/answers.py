@@ -47,13 +47,13 @@ def import_answers(
     )
     with without_quotes(path):
         logged = logged_answers(path, receipt)
-        rows = read_answers(path, columns, receipt) if logged is None else logged
+        rows, others = read_answers(path, columns, receipt) if logged is None else (logged, [])
         given = _known(_stated(rows, path, receipt), benchmark, path, receipt)
         if name_key(prompt_column or "") != NO_COLUMN:
             refuse_other_prompts(given, benchmark, template, path)
         given = _once_each(given.drop(ROW, "prompt", "prompt_hash"), path, receipt)
     if logged is None and not answer_column and "answer" in rows:
-        _question_the_truth(given, benchmark, path)
+        _question_the_truth(given, others, benchmark, path)
     is_given = pl.col("item_id").is_in(given["item_id"].unique().implode())
     _report(
         benchmark.items.filter(~is_given), "Missing items, which leave the run partial", receipt
@@ -143,12 +143,16 @@ def _once_each(given: pl.DataFrame, path: Path, receipt: Receipt) -> pl.DataFram
     return kept
 
 
-def _question_the_truth(given: pl.DataFrame, benchmark: Benchmark, path: Path) -> None:
+def _question_the_truth(
+    given: pl.DataFrame, others: list[str], benchmark: Benchmark, path: Path
+) -> None:
     """In many data sets `answer` is the truth, under whatever name the model's own is saved."""
     positives = benchmark.items.filter("label")["item_id"].implode()
     label = given["item_id"].is_in(positives)
     is_right = ((given["answer"] == "yes") == label) & (given["answer"] != "invalid")
-    if given.height >= MIN_ROWS_OF_THE_TRUTH and is_right.all():
+    p_yes = given["p_yes"]
+    has_rival = ((p_yes >= 0.5) != label).any() if p_yes.count() else bool(others)
+    if given.height >= MIN_ROWS_OF_THE_TRUTH and is_right.all() and has_rival:
         raise SupmimicError(
             f"{path}: every answer equals its item's label, so that column may be the truth. Name "
             "the model's column with --answer-column, or pass --answer-column none to score p_yes."

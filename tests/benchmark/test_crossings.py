@@ -136,8 +136,6 @@ def test_an_exports_targets_come_back_as_a_perfect_run(built, tmp_path):
     out = supmimic.export(built, "parquet", tmp_path / "out")
     rows = pl.read_parquet(out / "items.parquet")
     rows.select("item_id", answer="target").write_csv(tmp_path / "answers.csv")
-    run = supmimic.import_answers(
-        built, tmp_path / "answers.csv", name="targets", answer_column="answer"
-    )
+    run = supmimic.import_answers(built, tmp_path / "answers.csv", name="targets")
     scores = score(run.items, run.answers)
     assert {scores[name].value for name in ("differential_order", "pdra_comparison")} == {1}

@@ -116,9 +116,7 @@ def test_answers_to_an_export_come_back_perfect(bench, served, tmp_path, format)
     else:
         answers = pl.DataFrame({"item_id": [row["item_id"] for row in rows], "answer": words})
         answers.write_csv(tmp_path / f"{format}.csv")
-        run = supmimic.import_answers(
-            bench, tmp_path / f"{format}.csv", model="baseline/sheet", answer_column="answer"
-        )
+        run = supmimic.import_answers(bench, tmp_path / f"{format}.csv", model="baseline/sheet")
         assert_perfect(run.items, run.answers)
 
 

@@ -255,7 +255,7 @@ def test_it_goes_through_both_modes_shards_baselines_exports_and_the_report(copi
     exported = pl.read_ndjson(out / "items.jsonl").filter(task="counterfactual")
     answers = [("no", "yes")[shows(prompt)] for prompt in exported["prompt"]]
     exported.select("item_id", answer=pl.Series(answers)).write_csv(tmp_path / "imported.csv")
-    supmimic.import_answers(copied, tmp_path / "imported.csv", answer_column="answer")
+    supmimic.import_answers(copied, tmp_path / "imported.csv")
 
     report = supmimic.report(copied)
     names = ["counterfactual_order", "counterfactual_flip", "counterfactual_hold", "trap_rate"]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from supmimic._util.definitions import shipped
 from supmimic._util.progress import Advance
 from supmimic.errors import SupmimicError
 from supmimic.sources.dictionary import Dictionary
@@ -20,6 +19,8 @@ COLUMNS = pl.Schema(
 )
 # Each list of items, and its column that tells equal labels apart.
 KINDS = {"d_labitems": "fluid", "d_items": "linksto"}
+# A release rewords a few labels. More than this share means other ids.
+MOST_REWORDED = 0.1
 
 
 class Listing(NamedTuple):
@@ -54,8 +55,9 @@ def item_table(concepts: Dictionary, catalogue: Catalogue) -> pl.DataFrame:
     return pl.DataFrame(rows, COLUMNS, orient="row")
 
 
-def check_labels(files: Mapping[str, Path], concepts: Dictionary, catalogue: Catalogue) -> None:
-    """Only a person can tell a reworded label from another measurement, or another unit."""
+def check_labels(files: Mapping[str, Path], concepts: Dictionary, catalogue: Catalogue) -> str:
+    """Refuses a source whose ids have shifted. Returns a warning if a few labels are reworded."""
+    warning = ""
     for table in KINDS:
         labels = {itemid: each.label for itemid, each in catalogue.items() if each.table == table}
         expected = {
@@ -64,13 +66,23 @@ def check_labels(files: Mapping[str, Path], concepts: Dictionary, catalogue: Cat
             for events, itemid, item in concept.items
             if (events == "labevents") == (table == "d_labitems")
         }
-        if faults := _mismatches(expected, labels):
+        if not (faults := _mismatches(expected, labels)):
+            continue
+        found = f"{files[table]} disagrees with the feature dictionary: {some([*faults.values()])}."
+        # An id that bears another item's label was not reworded.
+        others = {_plain(label) for _, label in expected.values()}
+        swapped = any(_plain(labels.get(itemid, "")) in others for itemid in faults)
+        if (
+            table == "d_labitems"
+            or swapped
+            or len(faults) > max(1, MOST_REWORDED * len(labels.keys() & expected))
+        ):
             raise SupmimicError(
-                f"{files[table]} disagrees with the feature dictionary: {some([*faults.values()])}."
-                " MIMIC-IV v3.0 shifted its lab item ids, so use v3.1 or v2.2. If a label is only "
-                f"reworded, copy its whole entry from {shipped('features')} to a file, correct the "
-                "label, and pass --set features.dictionary=FILE. If the entry is yours, correct it."
+                f"{found} MIMIC-IV v3.0 shifted its lab item ids, so use v3.1 or v2.2. "
+                "If the entry is your own, correct its id or label."
             )
+        warning = f"{found} The dictionary's ids are read, so check that their meaning is the same."
+    return warning
 
 
 def _mismatches(expected: dict[int, tuple[str, str]], labels: dict[int, str]) -> dict[int, str]:

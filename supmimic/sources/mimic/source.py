@@ -1,13 +1,12 @@
 """Runs the steps of sql/mimic/, reading each table once and only the events that they can use."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
+from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
-from supmimic.settings import Settings
 from supmimic.sources.dictionary import load_dictionary
 from supmimic.sources.extraction import EventSource, Extraction
 from supmimic.sources.mimic import layout
@@ -41,13 +40,10 @@ NONE_UNREAD = "none is named like a concept, in the catalogues or in the tables'
 YEARS_NOT_CHECKED = "not checked: extraction compares the years, since that needs every row"
 
 
-@dataclass(frozen=True)
 class Mimic(EventSource):
     name = "MIMIC-IV"
     needs = layout.NEEDS
     open_data = MIMIC_DEMO
-
-    dictionary: str | Path | None = None  # the user's own
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -59,18 +55,14 @@ class Mimic(EventSource):
         check_tables(files)
         return cls(folder, files, layout.data_class(folder, files))
 
-    def under(self, settings: Settings) -> Self:
-        return replace(super().under(settings), dictionary=settings.features.dictionary)
-
     def checks(self) -> list[Check]:
-        concepts = load_dictionary(self.dictionary)
-        catalogue = read_catalogue(self.files)
+        concepts, catalogue = load_dictionary(), read_catalogue(self.files)
         listed = item_table(concepts, catalogue).filter("is_listed")["concept"].n_unique()
-        check_labels(self.files, concepts, catalogue)
+        reworded = check_labels(self.files, concepts, catalogue)
         as_expected = f"labels are as expected, for {listed} measured concepts"
         unread = suspected_unread(self.files, concepts, catalogue)
         return [
-            Check("item ids", "ok", as_expected),
+            Check("item ids", "note" if reworded else "ok", reworded or as_expected),
             *(Check("unread", "note", detail) for detail in unread),
             *([] if unread else [Check("unread", "ok", NONE_UNREAD)]),
             Check("years", "note", YEARS_NOT_CHECKED),
@@ -78,7 +70,8 @@ class Mimic(EventSource):
 
     def load_cohort(self, job: Extraction) -> None:
         catalogue = read_catalogue(self.files, job.advance)
-        check_labels(self.files, job.concepts, catalogue)
+        if reworded := check_labels(self.files, job.concepts, catalogue):
+            say(f"Warning: {reworded}")
         job.db.load("items", [item_table(job.concepts, catalogue)])
         self._run(COHORT_STEPS, job)
         job.db.run("funnel")

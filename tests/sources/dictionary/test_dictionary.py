@@ -212,15 +212,12 @@ def relabelled(changes):
     return records
 
 
-def test_a_reworded_chart_label_is_read_only_once_a_dictionary_has_it(tmp_path):
+def test_a_reworded_chart_label_is_a_warning_and_its_item_is_read(tmp_path, capsys):
     records = relabelled(lambda itemid, label: "Pulse (monitor)" if itemid == 220045 else label)
-    with pytest.raises(SupmimicError, match=r"220045 is 'Pulse \(monitor\)'.*features.dictionary"):
-        records.extract(tmp_path)
-    (tmp_path / "own.toml").write_text('[heart_rate]\nchartevents.220045 = "Pulse (monitor)"')
-    own = {"features.dictionary": tmp_path / "own.toml"}
-    assert row_of(records.extract(tmp_path, own), 1)["heart_rate_max"] == 80
-    checks = doctor(tmp_path / "source", overrides=own)
-    assert [each.status for each in checks if each.subject == "item ids"] == ["ok"]
+    assert row_of(records.extract(tmp_path), 1)["heart_rate_max"] == 80
+    assert "220045 is 'Pulse (monitor)'" in capsys.readouterr().err
+    [found] = [each for each in doctor(tmp_path / "source") if each.subject == "item ids"]
+    assert (found.status, "220045" in found.detail) == ("note", True)
 
 
 @pytest.mark.parametrize(("low", "high"), [(50971, 50971), (220000, 224000)])

@@ -34,7 +34,7 @@ def write(root, source, url):
     supmimic.evaluate(bench, "openai/scripted", name="limited", limit=6, base_url=url)
     supmimic.evaluate(bench, "openai/scripted", name="partial", shard="0/2", base_url=url)
     bench.items.select("item_id", answer="label").write_csv(source / "imported.csv")
-    supmimic.import_answers(bench, source / "imported.csv", answer_column="answer")
+    supmimic.import_answers(bench, source / "imported.csv")
     supmimic.sweep(bench, {"ranking.top_k": [5]})
     supmimic.mistakes(bench)
     supmimic.export(bench, "recipe", root / "recipe")
