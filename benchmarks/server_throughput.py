@@ -91,10 +91,9 @@ def main():
             benchmark = enlarged(source, count, Path(folder))
             peer = peer_rate(benchmark, url)
             timings.append(seconds := seconds_to_evaluate(benchmark, url))
-            again = seconds_to_evaluate(benchmark, url)
         print(
             f"{count:,} items: bare client {peer:.0f} a second; evaluate {count / seconds:.0f} a "
-            f"second ({count / seconds / peer:.2f}×), {seconds:.1f} s; when whole, {again:.1f} s"
+            f"second ({count / seconds / peer:.2f}×), {seconds:.1f} s"
         )
     growth = arguments.items[-1] / arguments.items[0]
     print(f"{growth:g} times the items took {timings[-1] / timings[0]:.1f} times as long")

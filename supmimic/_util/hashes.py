@@ -3,12 +3,9 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def digest(*values: Any) -> str:
@@ -20,11 +17,6 @@ def digest(*values: Any) -> str:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def rows_hash(table: "pl.DataFrame") -> str:
-    """Quick, and only for a cache: another version of polars gives another."""
-    return digest(table.columns, hashlib.sha256(table.hash_rows().to_numpy().tobytes()).hexdigest())
 
 
 def random_stream(seed: int, *purpose: str | int) -> np.random.Generator:

@@ -9,7 +9,7 @@ import polars as pl
 from supmimic._util.definitions import validated
 from supmimic._util.hashes import digest
 from supmimic.cases.folders import CASES, claimed
-from supmimic.cases.format import data_class, read_cases
+from supmimic.cases.format import Case, data_class, read_cases
 from supmimic.cases.grades import GRADING, Grading, sample
 from supmimic.cases.rubrics import Candidate, examine
 from supmimic.engines import Model
@@ -18,6 +18,8 @@ from supmimic.judges.committee import Committee, judge_tables
 from supmimic.judges.models import Models
 from supmimic.judges.probe_tables import RERUN_SEED, RERUN_TEMPERATURE, probe_tables
 from supmimic.reports import publishing_study
+from supmimic.runs.arrivals import engine_gave
+from supmimic.runs.recheck import Sample
 from supmimic.store import Study, read_parquet, write_parquet
 from supmimic.store.layout import JOURNAL, VERDICTS, checked_name
 from supmimic.store.manifest import versioned_json
@@ -57,6 +59,7 @@ def probe_cases(
     committee = Committee(models, judges, max_tokens=grading.judge_tokens, seed=RERUN_SEED)
     arms = {"unpatched": unpatched, "patched": replace(unpatched, patch=patch)}
     with claimed(out, "probe"), models:
+        _check_model(Candidate(models, engine, grading.max_tokens), graded, cases)
         rounds, cut_off = [], []
         for arm, candidate in arms.items():
             rerun, votes = examine(candidate, committee, cases)
@@ -76,6 +79,18 @@ def probe_cases(
         with publishing_study(study, out) as draft:
             write_parquet(draft / OUTCOMES, outcomes)
     return study
+
+
+def _check_model(candidate: Candidate, graded: Path, cases: Sequence[Case]) -> None:
+    """The patterns of one model's misses must not be set against another's reruns."""
+    responses = dict(read_parquet(graded / VERDICTS).select("prompt_id", "response").iter_rows())
+    requests = {case.prompt_id: candidate.request(case.messages) for case in cases}
+    stored = {key: Sample(responses[key]) for key in requests if key in responses}
+    if not engine_gave(candidate.engine, stored, requests.__getitem__, {}):
+        raise SupmimicError(
+            f"{candidate.engine.model} no longer gives the responses that were graded in {graded}: "
+            "its weights have changed since. Run `supmimic cases grade` again first."
+        )
 
 
 def load_grading(folder: Path) -> Grading:

@@ -3,7 +3,6 @@
 import difflib
 import sys
 import traceback
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,8 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, PositiveInt
 
-from supmimic._util.code_hash import code_hash
-from supmimic._util.hashes import digest, file_hash
+from supmimic._util.hashes import file_hash
 from supmimic._util.progress import say
 from supmimic.engines.base import Engine, Facts, Reply, Request
 from supmimic.engines.options import Options
@@ -60,16 +58,9 @@ class PythonEngine(Engine):
         return _is_estimator(self.code)
 
     @cached_property
-    def revision(self) -> str:
-        hashed, opaque = code_hash(self.code)
-        if self._file:  # whose text says how the opaque values are made
-            return digest(hashed, file_hash(self._file))[:16]
-        if opaque:
-            say(
-                f"{self.model} uses a {opaque[0]}, in which a change cannot be seen, so it is "
-                "asked afresh each time. To resume, give it as python/FILE.py:NAME."
-            )
-        return (uuid.uuid4().hex if opaque else hashed)[:16]
+    def revision(self) -> str | None:
+        """Tells an edit to the file. Only its answers can tell what else the code depends on."""
+        return f"file-{file_hash(self._file)[:16]}" if self._file else None
 
     def identity(self) -> dict[str, Any]:
         return {"model": self.model, "revision": self.revision}

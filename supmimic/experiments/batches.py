@@ -63,7 +63,7 @@ class Batch:
             while waiting:
                 _, cell, evaluation = waiting.pop(0)
                 with _going_on(cell, failures):
-                    say(f"Run {evaluation.recorder.name}")
+                    say(f"Run {cell.name}")
                     runs[cell.name] = evaluation.answered(Shard.parse(cell.keys.shard))
         finally:
             if self.engine:

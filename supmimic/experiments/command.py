@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from supmimic._util.hashes import digest
 from supmimic._util.plain_text import printable
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
@@ -17,8 +18,10 @@ from supmimic.experiments.names import with_names
 from supmimic.experiments.trust import announce_code, check_code
 from supmimic.interop.recipes import PROTOCOL, verify
 from supmimic.reports import Report, report
+from supmimic.reports.entries import MOSTLY_INVALID, mostly_invalid
 from supmimic.reports.selection import Selection
 from supmimic.reports.terminal import print_table
+from supmimic.runs.locks import one_at_a_time
 from supmimic.store import Benchmark, Run, StudyTable, load_runs, open_benchmark
 from supmimic.store.runs import run_names
 
@@ -86,8 +89,11 @@ def run(
 
     runs: dict[str, Run] = {}
     failures: dict[str, str] = {}
-    for batch in batches:
-        runs |= batch.answered(failures)
+    # Two commands that took turns run by run would both hold the model in memory.
+    grid = digest([cell.keys.model_dump_json() for cell in cells])[:16]
+    with one_at_a_time(benchmark.layout.locks / f".experiment-{grid}", str(experiment.path)):
+        for batch in batches:
+            runs |= batch.answered(failures)
     return Experiment(
         pl.DataFrame(
             [_outcome(cell, runs.get(cell.name)) for cell in cells], infer_schema_length=None
@@ -146,6 +152,8 @@ def _outcome(cell: Cell, answered: Run | None) -> dict[str, Any]:
     if answered is None:
         return {"run": cell.name, "status": "failed", "answers": None}
     status = "partial" if answered.partial else "done"
+    if mostly_invalid(answered.items, answered.answers):
+        status += f", {MOSTLY_INVALID}"
     return {"run": answered.name, "status": status, "answers": answered.answers.height}
 
 

@@ -22,8 +22,8 @@ OneOrMore = str | Model | Sequence[str | Model]
 class Models:
     """Open every model before asking any, so that a refusal comes before the work."""
 
-    def __init__(self, journal: Path, data_class: DataClass) -> None:
-        self._journal = journal
+    def __init__(self, journal: Path, data_class: DataClass, others: Sequence[Path] = ()) -> None:
+        self._journal, self._others = journal, others
         self._data_class = data_class
         self._engines: dict[str, Engine] = {}
         self._servers: dict[str, str | None] = {}
@@ -43,7 +43,8 @@ class Models:
             if self._loaded and self._loaded is not engine:
                 self._loaded.close()
             self._loaded = engine
-        return ask(engine, requests, self._journal, description=f"{description}: {engine.model}")
+        description = f"{description}: {engine.model}"
+        return ask(engine, requests, self._journal, others=self._others, description=description)
 
     def __enter__(self) -> Self:
         return self

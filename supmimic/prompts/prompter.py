@@ -7,11 +7,10 @@ from typing import Any
 import polars as pl
 from polars import selectors
 
-from supmimic._util.hashes import digest, rows_hash
+from supmimic._util.hashes import digest
 from supmimic._util.progress import say
 from supmimic.engines.base import Message
 from supmimic.errors import SupmimicError
-from supmimic.prompts.code import CODE
 from supmimic.prompts.evidence import unanswerable
 from supmimic.prompts.examples import solved_examples
 from supmimic.prompts.legends import legend
@@ -28,7 +27,6 @@ from supmimic.prompts.templates import (
 from supmimic.prompts.views import VIEWS
 from supmimic.store import Benchmark, Run, open_benchmark
 from supmimic.store.hard_sets import load_hard_set
-from supmimic.tasks import tasks_in
 
 
 class Prompter:
@@ -115,15 +113,6 @@ class Prompter:
         """Without the findings whose evidence the view leaves out."""
         hidden = unanswerable(self._benchmark, self.scope, self.template.style, self._row)
         return items.filter(~pl.col("diagnosis_id").is_in(hidden)) if hidden else items
-
-    def source(self, items: pl.DataFrame) -> str | None:
-        """A hash of all that these items' prompts are made from. None for a view of a user's."""
-        if not VIEWS[self.template.style].__module__.startswith("supmimic."):
-            return None
-        wordings = [task.wording and task.wording[self.mode] for task in tasks_in(items)]
-        template = self.template.model_dump(mode="json")
-        build = self._benchmark.manifest.model_dump(mode="json")
-        return digest(CODE, build, rows_hash(items), template, self.mode, wordings, self._examples)
 
     def _words(self, shown: Shown) -> dict[str, str]:
         title = self._titles[shown.diagnosis_id]

@@ -9,8 +9,11 @@ import polars as pl
 from supmimic.runs.doubts import doubts
 from supmimic.runs.scores import metrics
 from supmimic.stats.bootstrap import Estimate, Interval
-from supmimic.stats.marks import Marked, mark
+from supmimic.stats.marks import VALID, Marked, mark
 from supmimic.store import Run
+from supmimic.tasks import tasks_in
+
+MOSTLY_INVALID = "mostly invalid"
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,19 @@ class Entry:
     """A scored run."""
 
     run: Run
-    marked: Marked
+
+    @cached_property
+    def mostly_invalid(self) -> bool:
+        return mostly_invalid(self.run.items, self.run.answers)
+
+    @property
+    def answers(self) -> pl.DataFrame:
+        """Those that are scored."""
+        return self.run.answers.clear() if self.mostly_invalid else self.run.answers
+
+    @cached_property
+    def marked(self) -> Marked:
+        return mark(self.run.items, self.answers)[0]
 
     @property
     def name(self) -> str:
@@ -51,12 +66,13 @@ class Entry:
     @cached_property
     def caveats(self) -> list[str]:
         """Why its scores cannot stand beside those of a whole run. Empty for a whole run."""
-        info = self.run.info
+        info, given = self.run.info, self.run.answers["item_id"].implode()
         holds = {
             "hard set": info.item_set is not None,
             "selected on this model": info.model in info.selected_on,
             "limited": info.limit is not None,
-            "partial": self.run.partial or self.answered < self.run.items.height,
+            "partial": self.run.partial or not self.run.items["item_id"].is_in(given).all(),
+            MOSTLY_INVALID: self.mostly_invalid,
         }
         return [caveat for caveat, applies in holds.items() if applies]
 
@@ -70,8 +86,15 @@ class Entry:
         return f"{self.name} ({', '.join(self.caveats)})" if self.caveats else self.name
 
 
+def mostly_invalid(items: pl.DataFrame, answers: pl.DataFrame) -> bool:
+    """Over half of all answers, or of the task that ranks runs. Ties would score them near 0.5."""
+    answers = answers.select("item_id", "answer").join(items, on="item_id")
+    parts = [answers, *(answers.filter(task.asked) for task in tasks_in(items) if task.headline)]
+    return any(2 * part.filter(VALID).height < part.height for part in parts)
+
+
 def scored(runs: Sequence[Run]) -> list[Entry]:
-    return [Entry(run, *mark(run.items, run.answers)) for run in runs]
+    return [Entry(run) for run in runs]
 
 
 def in_order(entries: Sequence[Entry], metric: str) -> list[Entry]:

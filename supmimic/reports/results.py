@@ -125,7 +125,7 @@ class Results:
         if first.answered == second.answered == self.benchmark.items.height:
             gap = difference(first.estimates[self.metric], second.estimates[self.metric])
             return first.answered, gap
-        common = mark(self.benchmark.items, first.run.answers, second.run.answers)
+        common = mark(self.benchmark.items, first.answers, second.answers)
         ours, theirs = (metrics.estimate(marked, self.metric) for marked in common)
         return common[0].answers["row"].n_unique(), difference(ours, theirs)
 

@@ -1,6 +1,6 @@
 """baseline/: answers that need no language model, to hold the models' scores against."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,6 @@ class Guess(Respondent):
 
     def answer(
         self, questions: list[Question], journal: Path, *others: Path
-    ) -> Iterator[list[Answer]]:
+    ) -> Generator[list[Answer]]:
         guess = GUESSES[self.model]
         yield [(asked, from_probability(guess(asked.shown, self._seed))) for asked in questions]

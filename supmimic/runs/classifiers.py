@@ -5,7 +5,7 @@ scikit-learn takes a second to import, so all that needs it is imported late.
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ import polars as pl
 from supmimic._util.hashes import digest
 from supmimic.engines.python import PythonEngine, own_code, probabilities
 from supmimic.prompts import Shown, shown_by
+from supmimic.runs.recheck import Sample, same_model
 from supmimic.runs.replies import Reading, from_probability
 from supmimic.runs.respondents import Answer, Question, Respondent
-from supmimic.store import Benchmark
+from supmimic.store import Benchmark, RunInfo
 
 FOREST, LOGISTIC, BOOSTING = "baseline/forest", "baseline/logistic", "baseline/boosting"
 STOCK = (FOREST, LOGISTIC, BOOSTING)
@@ -52,12 +53,14 @@ class Classifier(Respondent):
 
     def answer(
         self, questions: list[Question], journal: Path, *others: Path
-    ) -> Iterator[list[Answer]]:
+    ) -> Generator[list[Answer]]:
         if questions:
-            rows = [each.shown[:2] for each in questions]
-            p_yes = self._p_yes(pl.DataFrame(rows, Shown._fields[:2], orient="row")).tolist()
-            read = [Reading("invalid") if math.isnan(p) else from_probability(p) for p in p_yes]
-            yield list(zip(questions, read, strict=True))
+            yield list(zip(questions, self._readings(questions), strict=True))
+
+    def _readings(self, questions: list[Question]) -> list[Reading]:
+        rows = [each.shown[:2] for each in questions]
+        p_yes = self._p_yes(pl.DataFrame(rows, Shown._fields[:2], orient="row")).tolist()
+        return [Reading("invalid") if math.isnan(p) else from_probability(p) for p in p_yes]
 
 
 class StockClassifier(Classifier):
@@ -92,12 +95,20 @@ class StockClassifier(Classifier):
 
 
 class OwnClassifier(Classifier):
+    rechecked = True
+
     def __init__(self, benchmark: Benchmark, engine: PythonEngine, seed: int) -> None:
         super().__init__(benchmark, engine.model, seed)
         self._engine = engine
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | self._engine.identity()
+
+    def gave(self, stored: Mapping[Question, Sample], info: RunInfo) -> bool:
+        def fit_again(questions: list[Question]) -> list[Sample]:
+            return [Sample("", reading.p_yes) for reading in self._readings(questions)]
+
+        return same_model(stored, fit_again, own_code=True)
 
     def description(self) -> dict[str, Any]:
         revision = self._engine.revision
@@ -107,7 +118,7 @@ class OwnClassifier(Classifier):
     def _training_hash(self) -> str:
         from supmimic.benchmark.ranking import training_hash
 
-        return training_hash(self._benchmark, self._engine.revision)
+        return training_hash(self._benchmark, self.model)
 
     def _p_yes(self, asked: pl.DataFrame) -> np.ndarray:
         from supmimic.benchmark.ranking import held_out_items, learner_of

@@ -1,6 +1,7 @@
 """`evaluate`: one model's answers to a benchmark, stored as a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,19 +18,26 @@ from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Template
 from supmimic.prompts.templates import checked_mode
 from supmimic.runs import baselines
-from supmimic.runs.arrivals import in_this_process
+from supmimic.runs.arrivals import LOCKS, in_this_process
 from supmimic.runs.classifiers import OwnClassifier
 from supmimic.runs.cluster import ray_runner
 from supmimic.runs.doubts import doubts
 from supmimic.runs.language_model import ModelRespondent, checked_sampling
-from supmimic.runs.recorder import Recorder
+from supmimic.runs.locks import one_at_a_time
+from supmimic.runs.recheck import PROMPTS, Sample
+from supmimic.runs.recorder import KEY, Recorder, default_names, has_room, name_taken
 from supmimic.runs.respondents import Question, Respondent, answer_table
 from supmimic.runs.subsets import Shard, limited
-from supmimic.runs.vouchers import Voucher
+from supmimic.runs.trial import past_trial
 from supmimic.store import Benchmark, Run, RunInfo, open_benchmark
 from supmimic.store.hard_sets import load_hard_set
 from supmimic.store.layout import JOURNAL
 from supmimic.tasks import tasks_in
+
+OTHER_ANSWERS = (
+    "answers that the model did not repeat when it was asked again: it has other weights or code "
+    "now, or it answers at random"
+)
 
 
 def evaluate(
@@ -136,59 +144,117 @@ class Evaluation:
 
     @cached_property
     def recorder(self) -> Recorder:
-        return Recorder(
-            self.benchmark, self._name, self.plan, self.items, self.questions, self._stem
-        )
+        """That of the run which this one would continue, as far as the settings can tell."""
+        return next(self._recorders())
 
     def answered(self, share: Shard) -> Run:
-        voucher = self._voucher()
-        vouched = voucher and voucher.run()
-        if run := vouched or self.recorder.whole_run():
-            say(f"The run '{run.name}' has these answers already. Another --name asks afresh.")
-            whole: Run | None = run
-        else:
-            run = self._asked(share)
-            whole = self.recorder.whole_run() if voucher and not run.partial else None
-        if voucher and whole and not vouched:
-            voucher.write(whole)
+        with closing(self.respondent):
+            run = next(filter(None, (self._continued(each, share) for each in self._recorders())))
         for doubt in doubts(run):
             say(doubt)
         return run
 
-    def _asked(self, share: Shard) -> Run:
-        recorder, respondent = self.recorder, self.respondent
-        missing = recorder.missing()
-        if kept := len(self.questions) - len(missing):
-            say(f"The run '{recorder.name}' keeps the {kept:,} answers that it has.")
-        journal = self.benchmark.layout.run(recorder.name) / JOURNAL
-        return recorder.record(respondent, respondent.answer(share.of(missing), journal))
+    def _recorders(self) -> Iterator[Recorder]:
+        benchmark, plan = self.benchmark, self.plan
+        names = default_names(benchmark, plan, self._stem) if self._name is None else [self._name]
+        return (Recorder(benchmark, name, plan, self.items, self.questions) for name in names)
 
-    def _voucher(self) -> Voucher | None:
-        respondent = self.respondent
-        if not (prompts := respondent.prompts_source(self.items)):
+    def _continued(self, recorder: Recorder, share: Shard) -> Run | None:
+        """None if the run under a default name is another model's."""
+        name, locks = recorder.name, self.benchmark.layout.locks / recorder.name
+        if not self._has_room(name):
             return None
-        asked = prompts, respondent.settings(), respondent.repeats, self._extent
-        return Voucher(self.benchmark, digest(*asked, self._name, self._stem))
+        # A finished run takes no lock, so that it opens from a read-only folder.
+        whole = recorder.whole_run()
+        with nullcontext() if whole else one_at_a_time(locks, f"the run '{name}'", share):
+            if not self._has_room(name):  # it was taken while this command waited
+                return None
+            if not (self._began(recorder, share, locks) or self._is_same_model(recorder, share)):
+                if self._name is not None:
+                    raise name_taken(self.benchmark, name, OTHER_ANSWERS)
+                say(f"The run '{name}' has {OTHER_ANSWERS}. That run is left as it is.")
+                return None
+            if whole := whole or recorder.whole_run():
+                say(f"The run '{name}' has these answers already. Another --name asks afresh.")
+                return whole
+            missing = recorder.missing()
+            if kept := len(self.questions) - len(missing):
+                say(f"The run '{name}' keeps the {kept:,} answers that it has.")
+            return self._asked(recorder, share.of(missing), share)
+
+    def _has_room(self, name: str) -> bool:
+        """A name that the user gave is refused by its recorder instead."""
+        return self._name is not None or has_room(self.benchmark, name, self.plan)
+
+    def _began(self, recorder: Recorder, share: Shard, locks: Path) -> bool:
+        """Of shards that start together, one stores a few answers to check the others against."""
+        if share.count == 1 or not self.respondent.rechecked or recorder.whole_run():
+            return False
+        with one_at_a_time(locks / "first-answers", f"the first answers of '{recorder.name}'"):
+            if (stored := recorder.current_run()) and stored.answers.height:
+                return False
+            own = share.of(self.questions)
+            self.respondent.load(own)
+            self._asked(recorder, own[:: max(1, len(own) // PROMPTS)], share)
+            return True
+
+    def _is_same_model(self, recorder: Recorder, share: Shard) -> bool:
+        if not (self.respondent.rechecked and (stored := recorder.current_run())):
+            return True
+        self.respondent.load(share.of(recorder.missing()))
+        within = stored.items.height <= self.items.height
+        return made_by(stored, self.respondent, self.questions if within else None)
+
+    def _asked(self, recorder: Recorder, questions: list[Question], share: Shard) -> Run:
+        respondent, stored = self.respondent, recorder.current_run()
+        arrivals = respondent.answer(questions, self.benchmark.layout.run(recorder.name) / JOURNAL)
+        if stored and (stored.answers["answer"] != "invalid").any():
+            return recorder.record(respondent, arrivals)
+        tried = past_trial(respondent, questions, arrivals, is_all=share.count == 1)
+        return recorder.record(respondent, tried)
+
+
+def made_by(run: Run, respondent: Respondent, questions: list[Question] | None = None) -> bool:
+    """Whether a respondent with the run's settings is its model. `questions` are of its items."""
+    if not respondent.rechecked:
+        return True
+    measured = pl.col("p_yes") if run.info.mode == "score" else pl.lit(None)
+    rows = run.answers.select(*KEY, pl.col("response").fill_null(""), p_yes=measured)
+    answers = {row[:3]: Sample(*row[3:]) for row in rows.iter_rows()}
+    stored = {
+        asked: answers[key]
+        for asked in questions or respondent.questions(run.items)
+        if (key := (asked.item_id, asked.repeat, asked.prompt_hash)) in answers
+    }
+    if stored:
+        say(f"Asking a few prompts again, to check that this is the model of the run '{run.name}'.")
+    try:
+        return respondent.gave(stored, run.info)
+    except SupmimicError as error:
+        raise SupmimicError(
+            f"{error}\nThe run '{run.name}' is left as it is, since its model could not be "
+            "checked. `supmimic report` shows its scores, and needs no model."
+        ) from None
 
 
 def answer_items(
     benchmark: Benchmark,
     items: pl.DataFrame,
     model: Model,
+    journal: Path,
     *,
-    journal: Path | None = None,
+    others: Sequence[Path] = (),
     **settings: Any,
 ) -> pl.DataFrame:
     """The answers table for any items, with the settings of `open_respondent`. Stores no run.
 
-    Every reply that the same model has given with the same settings is reused, in any run or
-    study, unless `journal` names the one folder to look in.
+    Replies are kept in `journal`. Weights that are known by their hash reuse those in `others` too.
     """
     respondent = open_respondent(benchmark, model, **settings)
-    layout = benchmark.layout
-    journals = [journal] if journal else [layout.journal, *sorted(layout.runs.glob(f"*/{JOURNAL}"))]
-    arrivals = respondent.answer(respondent.questions(respondent.answerable(items)), *journals)
-    answers = answer_table([answer for arrived in arrivals for answer in arrived])
+    questions = respondent.questions(respondent.answerable(items))
+    with closing(respondent), one_at_a_time(journal / LOCKS, str(journal)):
+        arrivals = past_trial(respondent, questions, respondent.answer(questions, journal, *others))
+        answers = answer_table([answer for arrived in arrivals for answer in arrived])
     return answers.sort("item_id", "repeat")
 
 

@@ -1,8 +1,7 @@
 """A language model as a respondent: prompts out, replies read."""
 
 import math
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Generator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -11,13 +10,16 @@ from typing import Any
 import polars as pl
 
 from supmimic.engines import Engine, Request
+from supmimic.engines.local import LocalEngine
 from supmimic.engines.options import MIN_MASS
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Shown
 from supmimic.prompts.prompter import prompt_hash
-from supmimic.runs.arrivals import Runner, arrivals, in_this_process
+from supmimic.runs.arrivals import Runner, arrivals, engine_gave, in_this_process, open_journal
+from supmimic.runs.recheck import Sample
 from supmimic.runs.replies import REASON_SCHEMA, read_reason, read_score
 from supmimic.runs.respondents import Answer, Question, Respondent
+from supmimic.store import RunInfo
 from supmimic.store.journal import Journal
 
 REASON_TOKENS = 1024
@@ -67,6 +69,7 @@ class ModelRespondent(Respondent):
         self.model = engine.model
         self.mode = prompter.mode
         self.repeats = repeats
+        self.rechecked = not engine.weights_hashed
         self._engine = engine
         self._sampling = sampling
         self._runner = runner
@@ -82,9 +85,6 @@ class ModelRespondent(Respondent):
         min_mass = self._engine.options.min_mass
         return settings | ({} if min_mass == MIN_MASS else {"min_mass": min_mass})
 
-    def prompts_source(self, items: pl.DataFrame) -> str | None:
-        return self._prompter.source(items)
-
     def answerable(self, items: pl.DataFrame) -> pl.DataFrame:
         return self._prompter.answerable(items)
 
@@ -93,14 +93,25 @@ class ModelRespondent(Respondent):
 
     def answer(
         self, questions: list[Question], journal: Path, *others: Path
-    ) -> Iterator[list[Answer]]:
-        self._journal = Journal(journal, self._engine.identity(), others)
+    ) -> Generator[list[Answer]]:
+        self._journal = open_journal(self._engine, journal, others)
         requests = [self._request(question) for question in questions]
         score = partial(read_score, min_mass=self._engine.options.min_mass)
         read = score if self.mode == "score" else read_reason
-        with self._engine if self._closes else nullcontext():
-            for arrived in arrivals(self._engine, requests, self._journal, runner=self._runner):
-                yield [(questions[position], read(reply)) for position, reply in arrived.items()]
+        for arrived in arrivals(self._engine, requests, self._journal, runner=self._runner):
+            yield [(questions[position], read(reply)) for position, reply in arrived.items()]
+
+    def gave(self, stored: Mapping[Question, Sample], info: RunInfo) -> bool:
+        return engine_gave(self._engine, stored, self._request, info.model_dump(), self._runner)
+
+    def load(self, questions: list[Question]) -> None:
+        # vLLM is loaded for a context, and would load again for a longer one.
+        if questions and isinstance(self._engine, LocalEngine) and self._runner is in_this_process:
+            self._engine.start(self.distinct_requests(questions))
+
+    def close(self) -> None:
+        if self._closes:
+            self._engine.close()
 
     def description(self) -> dict[str, Any]:
         described: dict[str, Any] = {

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import count
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.runs.respondents import Answer, Question, Respondent, answer_table
 from supmimic.store import Benchmark, Run, RunInfo, save_run
-from supmimic.store.runs import changing_runs, replaceable_run, set_aside
+from supmimic.store.runs import changing_runs, replaceable_run, run_names, set_aside
 
 KEY = ["item_id", "repeat", "prompt_hash"]
 MAX_SLUG = 100
@@ -25,11 +26,10 @@ class Recorder:
     def __init__(
         self,
         benchmark: Benchmark,
-        name: str | None,
+        name: str,
         plan: RunInfo,
         items: pl.DataFrame,
         questions: list[Question],
-        stem: str | None = None,
     ) -> None:
         self._benchmark = benchmark
         self._plan = plan
@@ -40,7 +40,7 @@ class Recorder:
             schema=dict(zip(KEY, (pl.String, pl.Int64, pl.String), strict=True)),
             orient="row",
         )
-        self.name = self._free_name(stem) if name is None else name
+        self.name = name
         self._saved_at = time.monotonic()
 
     def whole_run(self) -> Run | None:
@@ -53,6 +53,11 @@ class Recorder:
             self._plan.limit or stored.info.items == self._plan.items
         )
         return stored if same_set else None
+
+    def current_run(self) -> Run | None:
+        """The stored run, if it answered this build."""
+        stored = self._stored()
+        return stored if stored and self._is_current(stored.info) else None
 
     def missing(self) -> list[Question]:
         answered = set(self._reusable(self._stored()).select("item_id", "repeat").iter_rows())
@@ -114,8 +119,10 @@ class Recorder:
     def _is_current(self, stored: RunInfo) -> bool:
         # Format 1 has no training hash, and ignored the seed. Such a fit stands until a rebuild.
         as_released = self._benchmark.manifest.format_version == stored.format_version == 1
-        same_fit = stored.training_hash == self._plan.training_hash or (
-            as_released and stored.seeds == [0]
+        same_fit = (
+            stored.training_hash == self._plan.training_hash
+            or (as_released and stored.seeds == [0])
+            or _has_code_hash(stored)
         )
         return same_fit and stored.fingerprint == self._plan.fingerprint
 
@@ -136,19 +143,37 @@ class Recorder:
     def _stored(self) -> Run | None:
         stored = replaceable_run(self._benchmark, self.name)
         if stored and (difference := _difference(stored.info, self._plan)):
-            raise SupmimicError(
-                f"The run '{self.name}' has {difference}, and is left as it is. Give another "
-                f"--name, or delete {self._benchmark.layout.run(self.name)}."
-            )
+            raise name_taken(self._benchmark, self.name, difference)
         return stored
 
-    def _free_name(self, stem: str | None) -> str:
-        """The stem or the usual name, with a mark of the settings if others have taken it."""
-        slug = stem or usual_name(self._plan.model, self._plan.mode, self._plan.item_set or "")
-        marked = f"{slug}-{str(self._plan.settings_hash)[:6]}"
-        stored = replaceable_run(self._benchmark, slug)
-        taken = stored and _difference(stored.info, self._plan)
-        return marked if taken or self._benchmark.layout.run(marked).exists() else slug
+
+def name_taken(benchmark: Benchmark, name: str, difference: str) -> SupmimicError:
+    return SupmimicError(
+        f"The run '{name}' has {difference}, and is left as it is. Give another --name, or delete "
+        f"{benchmark.layout.run(name)}."
+    )
+
+
+def default_names(benchmark: Benchmark, plan: RunInfo, stem: str | None) -> Iterator[str]:
+    """The names that the planned run may take: those of stored runs first, and then free ones.
+
+    They are the stem or the usual name, then that with a mark of the settings, then with a number.
+    """
+    slug = stem or usual_name(plan.model, plan.mode, plan.item_set or "")
+    marked = f"{slug}-{str(plan.settings_hash)[:6]}"
+    own = re.compile(rf"{re.escape(slug)}|{re.escape(marked)}(-\d+)?")
+    stored = list(filter(own.fullmatch, run_names(benchmark)))
+    yield from (name for name in reversed(stored) if has_room(benchmark, name, plan))
+    for number in count():
+        name = (slug, marked, f"{marked}-{number}")[min(number, 2)]
+        if name not in stored:
+            yield name
+
+
+def has_room(benchmark: Benchmark, name: str, plan: RunInfo) -> bool:
+    """Whether the name is free, or its run has the planned settings."""
+    stored = replaceable_run(benchmark, name)
+    return not (stored and _difference(stored.info, plan))
 
 
 def _with_computed(tokens: dict[str, int], items: int) -> dict[str, int]:
@@ -193,6 +218,14 @@ def _difference(stored: RunInfo, plan: RunInfo) -> str | None:
         return "answers to another set of items"
     if stored.template != plan.template:
         return "answers to another template"
-    if stored.settings_hash != plan.settings_hash:
-        return "other settings: the model's revision, an --option, or the sampling"
-    return None
+    if stored.settings_hash == plan.settings_hash or (
+        _has_code_hash(stored) and stored.seeds == plan.seeds
+    ):
+        return None
+    return "other settings: the model's revision, an --option, or the sampling"
+
+
+def _has_code_hash(stored: RunInfo) -> bool:
+    """Such a revision is no longer computed, so only the run's answers can tell its model."""
+    is_hash = re.fullmatch(r"[0-9a-f]{16}", stored.revision or "")
+    return bool(stored.model.startswith("python/") and is_hash)

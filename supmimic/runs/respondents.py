@@ -1,15 +1,16 @@
 """What models and baselines have in common: they answer questions, and describe themselves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from supmimic.prompts import Shown, shown_by
+from supmimic.runs.recheck import Sample
 from supmimic.runs.replies import Reading
-from supmimic.store import conform
+from supmimic.store import RunInfo, conform
 from supmimic.store.schemas import with_optional_columns
 
 
@@ -27,15 +28,16 @@ class Respondent(ABC):
     model: str
     mode: str
     repeats: int
+    rechecked = False  # whether its settings leave open which model it is
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
-        """Everything but the item and the repeat that changes an answer."""
+        """All that is known to change an answer, but for the item and the repeat."""
 
     @abstractmethod
     def answer(
         self, questions: list[Question], journal: Path, *others: Path
-    ) -> Iterator[list[Answer]]:
+    ) -> Generator[list[Answer]]:
         """Answers as they arrive. Replies are kept in `journal`, and looked for in `others` too."""
 
     def answerable(self, items: pl.DataFrame) -> pl.DataFrame:
@@ -44,9 +46,15 @@ class Respondent(ABC):
     def prompt_hash(self, shown: Shown) -> str | None:
         return None
 
-    def prompts_source(self, items: pl.DataFrame) -> str | None:
-        """A hash of all that decides these items' prompts, if one can be had without them."""
-        return None
+    def gave(self, stored: Mapping[Question, Sample], info: RunInfo) -> bool:
+        """Whether it is the model that gave the answers of a run with its settings."""
+        return True
+
+    def load(self, questions: list[Question]) -> None:  # noqa: B027
+        """Gets ready for all of these, where a few are to be asked first."""
+
+    def close(self) -> None:  # noqa: B027
+        """Frees the model."""
 
     def description(self) -> dict[str, Any]:
         """Further fields of run.json, as far as they are known."""

@@ -22,7 +22,7 @@ Entry = dict[str, Any]
 
 
 class Journal:
-    """The entries of one engine under `root`, by key. The first entry for a key stands.
+    """The entries of one engine under `root`, by key, and in `by_writer` also by their file.
 
     Those of the same engine under `others` are read too.
     """
@@ -32,6 +32,7 @@ class Journal:
     ) -> None:
         self.root = root
         self.entries: dict[str, Entry] = {}
+        self.by_writer: dict[Path, dict[str, Entry]] = {}
         self.facts: dict[str, Any] | None = None  # of the engine, once it has been started
         self._identity = dict(identity)
         self._folder = root / digest(self._identity)[:24]
@@ -70,5 +71,5 @@ class Journal:
                     key, entry = json.loads(line)
                 except ValueError:  # a machine that crashed can leave a hole: it is asked again
                     continue
-                self.entries.setdefault(key, entry)
+                self.entries[key] = self.by_writer.setdefault(file, {})[key] = entry
         self._bytes_read[file] = position

@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def journal(self) -> Path:
-        """The replies that studies were given. Each run has a journal of its own."""
+        """The replies that studies were given, a folder each. A run has its own."""
         return self.root / JOURNAL
 
     @property
@@ -68,8 +68,8 @@ class Layout:
         return self.cache / "spill"
 
     @property
-    def vouchers(self) -> Path:
-        return self.cache / "vouchers"
+    def locks(self) -> Path:
+        return self.runs / ".locks"
 
     @property
     def committed(self) -> Path:
@@ -78,6 +78,10 @@ class Layout:
 
     def run(self, name: str) -> Path:
         return self.runs / checked_name(name)
+
+    def journals(self) -> list[Path]:
+        """Those of every study and run. Studies once shared the first."""
+        return [self.journal, *self.journal.glob("*/"), *self.runs.glob(f"*/{JOURNAL}")]
 
     def study(self, name: str) -> Path:
         return self.studies / checked_name(name)

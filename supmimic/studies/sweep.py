@@ -16,6 +16,7 @@ from supmimic.engines.model import OwnCode
 from supmimic.errors import SupmimicError
 from supmimic.prompts import load_template
 from supmimic.reports import publish_study
+from supmimic.reports.entries import MOSTLY_INVALID, mostly_invalid
 from supmimic.runs.evaluation import answer_items, open_respondent
 from supmimic.runs.scores import diagnosis_scores, score
 from supmimic.runs.subsets import limited
@@ -50,6 +51,9 @@ class Point:
         # A baseline or a view may leave a task out.
         items = self.items.join(answers, on="item_id", how="semi")
         if items.is_empty():
+            return
+        if mostly_invalid(items, answers):
+            self.row["no_scores"] = MOSTLY_INVALID
             return
         headline, scores = ranking_metric(items), score(items, answers)
         spread = diagnosis_scores(items, answers).select(pl.std(headline)).item()
@@ -87,6 +91,7 @@ def sweep(
     if model is not None and model != "":  # an unfitted ensemble has no truth value
         asked = Model.of(model, options=options, base_url=base_url, allow_remote=allow_remote)
         open_respondent(benchmark, asked, **asking)  # refuses bad input before any mining
+    asking |= {"journal": benchmark.layout.journal / name, "others": benchmark.layout.journals()}
 
     top_only = load_template(template).top_only  # each row then shows its own top K
     points = []

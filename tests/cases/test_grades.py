@@ -49,13 +49,13 @@ def plain_cases(folder, count):
     return write_jsonl(folder / "cases.jsonl", cases)
 
 
-def test_planted_rates_are_recovered_and_a_second_run_asks_nothing(tmp_path):
+def test_planted_rates_are_recovered_and_a_second_run_only_checks_the_models(tmp_path):
     file, out = plain_cases(tmp_path, 100), tmp_path / "out"
     with serve(planted) as model, serve(listing_judge) as judge:
         study = grade(file, out, model.url, judges=f"openai/judge@{judge.url}")
         assert (model.calls, judge.calls) == (100, 300 + 3)
         assert grade(file, out, model.url, judges=f"openai/judge@{judge.url}") == study
-        assert (model.calls, judge.calls) == (100, 300 + 3)
+        assert (model.calls, judge.calls) == (100 + 16, 300 + 3 + 16 + 3)
 
     assert study.table("score")[0]["score"] == pytest.approx((70 * 10 - 20 * 9 - 5 * 5) / 1000)
     patterns = by(study, "patterns", "pattern")
@@ -194,7 +194,7 @@ def test_a_failed_run_resumes_and_a_higher_limit_extends_it(tmp_path):
         server.script = with_judge(planted)
         assert "Graded 4 of 10" in grade(file, out, server.url, limit=4).notes[1]
         grade(out / "cases.jsonl", out, server.url, limit=7)
-    assert sum(body["model"] == "model" for body in server.bodies) == 7
+    assert sum(body["model"] == "model" for body in server.bodies) == 7 + 2 * 4  # two checks
     assert len(read_cases(out / "cases.jsonl")) == 10
 
 
@@ -236,7 +236,7 @@ def test_a_probe_recovers_what_a_patch_mends_and_breaks(tmp_path):
         grade(plain_cases(tmp_path, 40), tmp_path / "out", server.url)
         study, calls = supmimic.probe(tmp_path / "out", patch), server.calls
         assert supmimic.probe(tmp_path / "out", patch) == study
-        assert server.calls == calls
+        assert server.calls == calls + 6 * 16  # a check for the grading, and each arm and round
     assert {row["mode"]: (row["verdict"], row["fixed"]) for row in study.table("probe")} == {
         "under-triage": ("mended by the prompt", 20),
         "missed-monitoring": ("needs expert data", 0),
@@ -245,6 +245,19 @@ def test_a_probe_recovers_what_a_patch_mends_and_breaks(tmp_path):
     right = study.table("side_effects")[0]
     assert (right["items"], right["broken"]) == (120 - 20 - 20 - 15, 5)
     assert not any(patch in prompt_of(body) for body in server.bodies if body["model"] == "judge")
+
+
+def test_new_weights_or_a_new_judge_under_an_old_name_are_asked_afresh(tmp_path):
+    file, out = plain_cases(tmp_path, 20), tmp_path / "out"
+    with serve(with_judge(lambda body: URGENT)) as server:
+        assert grade(file, out, server.url).table("score")[0]["score"] == 1
+        server.script = with_judge(lambda body: "Rest at home.")
+        with pytest.raises(SupmimicError, match="no longer gives the responses"):
+            supmimic.probe(out, "Say when to seek care.")
+        assert grade(file, out, server.url).table("score")[0]["score"] == 0
+        server.script = with_judge(lambda body: "Rest at home.", lambda body: met(True))
+        grade(file, out, server.url)
+    assert pl.read_parquet(out / "verdicts.parquet")["met"].all()
 
 
 def test_a_folder_under_a_benchmarks_studies_is_one_of_them(tmp_path):
@@ -273,7 +286,7 @@ def test_each_model_keeps_its_own_settings_and_a_probe_finds_them_again(tmp_path
         judge = supmimic.Model("openai/judge", base_url=second.url, options={"top_p": 0.9})
         grade(plain_cases(tmp_path, 3), out, first.url, model=model, judges=judge)
         supmimic.probe(out, "Say when to seek care.")
-    assert first.calls == 3 * 3
+    assert first.calls == 4 * 3  # graded, checked, and two arms
     assert {(body["model"], body["top_p"]) for body in first.bodies} == {("model", 0.5)}
     assert {(body["model"], body["top_p"]) for body in second.bodies} == {("judge", 0.9)}
 

@@ -56,7 +56,7 @@ def judge(body, n):
     return "?" if n in UNDECIDED else met(material["response"] == "Good.")
 
 
-def test_the_planted_funnel_is_recovered_and_a_second_run_asks_nothing(tmp_path):
+def test_the_planted_funnel_is_recovered_and_a_second_run_asks_nothing_new(tmp_path):
     patients = tmp_path / "patients.toml"
     entry = '[[patients]]\nconcern = "Patient {}"\nprivate = "A secret"\n'
     patients.write_text("".join(map(entry.format, range(25))))
@@ -68,14 +68,14 @@ def test_the_planted_funnel_is_recovered_and_a_second_run_asks_nothing(tmp_path)
         }
         roles = {"patient": "openai/patient", "retest": ["openai/doctor", "openai/other"]}
         study = supmimic.cases_mine(25, tmp_path / "out", patients=patients, **roles, **settings)
-        calls = server.calls
+        asked = {repr(body) for body in server.bodies}
         doctor, other, patient, *judges = (
             supmimic.Model(f"openai/{name}", base_url=server.url)
             for name in ("doctor", "other", "patient", "judge-a", "judge-b")
         )
         cast = {"model": doctor, "judges": judges, "patient": patient, "retest": [doctor, other]}
         again = supmimic.cases_mine(25, tmp_path / "out", patients=patients, **cast)
-        assert (again, server.calls) == (study, calls)
+        assert (again, {repr(body) for body in server.bodies}) == (study, asked)
         graded = supmimic.cases_grade(
             tmp_path / "out" / "cases.jsonl", tmp_path / "g", limit=1, **settings
         )

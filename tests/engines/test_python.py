@@ -1,18 +1,19 @@
 import re
-import threading
 import traceback
 from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
 
 import supmimic
 from supmimic import SupmimicError
-from supmimic._util.code_hash import code_hash
 from supmimic.cli import app
 from supmimic.engines import Model, open_engine
+from supmimic.store import save_run
+from tests.runs.split_ward import write_labelled_ward
 from tests.runs.ward import is_sick, write_ward
 
 
@@ -84,7 +85,7 @@ def test_a_failed_file_resumes_and_an_edited_one_starts_afresh(ward, tmp_path):
     with pytest.raises(SupmimicError, match=r"AssertionError at mine\.py, line 5"):
         ask()
     run = ask()
-    assert (log.read_text(), run.partial) == ("xxxx", False)  # three batches and the failure
+    assert (log.read_text(), run.partial) == ("xxxxx", False)  # 3 batches, a failure, a check
     assert (run.name, run.info.model) == ("python-mine.py-f-score", "python/mine.py:f")
     assert "private" not in run.info.model_dump_json()
 
@@ -109,7 +110,7 @@ def test_a_failed_file_resumes_and_an_edited_one_starts_afresh(ward, tmp_path):
         "  def __call__(self, ps): return [self.p] * len(ps)\nf = M({})",
     ],
 )
-def test_a_notebook_function_is_known_by_all_that_it_reaches(ward, source):
+def test_a_notebook_function_resumes_until_anything_that_it_reaches_changes(ward, source):
     first, again, edited = (
         supmimic.evaluate(ward, cell(source.format(p))) for p in (0.25, 0.25, 0.75)
     )
@@ -117,19 +118,57 @@ def test_a_notebook_function_is_known_by_all_that_it_reaches(ward, source):
     assert set(edited.answers["p_yes"]) == {0.75}
 
 
-def test_a_module_of_ones_own_counts_even_if_imported_late(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "late_helper.py").write_text("P = 0.25")
-    function = cell("def f(ps):\n  import late_helper\n  return [late_helper.P] * len(ps)")
-    before = code_hash(function)
-    monkeypatch.setattr("late_helper.P", 0.75)
-    assert code_hash(function) != before
+READS = {
+    "as it is called": "def f(ps): return [float(open(PATH).read())] * len(ps)",
+    "as it is loaded": "P = float(open(PATH).read())\ndef f(ps): return [P] * len(ps)",
+    "by a late import": "def f(ps):\n  import late\n  return [late.p(PATH)] * len(ps)",
+    "for one patient": "def f(ps):\n"
+    "  return [float(open(PATH).read()) if 'Bed: 1003' in p else 0.25 for p in ps]",
+}
 
 
-def test_a_function_that_cannot_be_looked_into_is_never_resumed(ward, capsys):
-    function = cell("def f(ps):\n  with lock: return [0.5] * len(ps)", lock=threading.Lock())
-    assert supmimic.evaluate(ward, function).name != supmimic.evaluate(ward, function).name
-    assert "asked afresh each time" in capsys.readouterr().err
+@pytest.mark.parametrize("source", READS.values(), ids=READS)
+def test_new_weights_of_an_unchanged_file_are_asked_afresh(ward, tmp_path, source):
+    weights, file = tmp_path / "weights", tmp_path / "mine.py"
+    (tmp_path / "late.py").write_text("def p(path): return float(open(path).read())")
+    file.write_text(f"PATH = {str(weights)!r}\n{source}")
+    runs = []
+    for p_yes in ("0.25", "0.25", "0.251"):
+        weights.write_text(p_yes)
+        runs.append(supmimic.evaluate(ward, f"python/{file}:f"))
+    first, again, changed = runs
+    assert first.name == again.name != changed.name
+    assert changed.answers["p_yes"].max() == pytest.approx(0.251)
+    with pytest.raises(SupmimicError, match="other weights or code"):
+        supmimic.evaluate(ward, f"python/{file}:f", name=first.name)
+
+
+def test_a_function_that_rounds_by_its_batch_resumes(ward):
+    def batched(prompts):
+        rounding = np.random.default_rng(len(prompts)).normal(0, 0.005, len(prompts))
+        return np.array(by_lactate(prompts)) + rounding
+
+    assert supmimic.evaluate(ward, batched, limit=40).name == supmimic.evaluate(ward, batched).name
+
+
+def test_a_function_that_answers_at_random_inherits_no_answers(ward):
+    steady = supmimic.evaluate(ward, lambda prompts: [0.5] * len(prompts))
+    rng = np.random.default_rng(0)
+    drawn = supmimic.evaluate(ward, lambda prompts: rng.random(len(prompts)))
+    assert (drawn.name != steady.name, drawn.answers["p_yes"].n_unique()) == (True, 48)
+    with pytest.raises(SupmimicError, match="at random"):
+        supmimic.evaluate(ward, lambda prompts: rng.random(len(prompts)), name=drawn.name)
+
+
+@pytest.mark.parametrize("model", [by_lactate, LogisticRegression()])
+def test_a_run_whose_revision_hashed_its_code_is_still_continued(tmp_path, model):
+    ward = write_labelled_ward(tmp_path / "labelled")
+    run = supmimic.evaluate(ward, model, limit=8)
+    hashes = {"revision": "0123456789abcdef", "settings_hash": "a" * 64, "training_hash": "b" * 64}
+    save_run(ward, run.name, run.info.model_copy(update=hashes), run.answers, run.items)
+    whole = supmimic.evaluate(ward, model)
+    assert (whole.name, whole.answers.height) == (run.name, ward.items.height)
+    assert not ward.layout.earlier_runs.exists()
 
 
 @pytest.mark.parametrize(
@@ -154,8 +193,9 @@ def test_a_bad_file_is_refused(ward, tmp_path, text, place, settings, cause):
 def test_opening_the_engine_runs_nothing(tmp_path):
     (tmp_path / "m.py").write_text("raise SystemExit")
     engine = open_engine(Model(f"python/{tmp_path}/m.py:f"), "restricted")
+    engine.identity()
     with pytest.raises(SupmimicError, match="raised SystemExit"):
-        engine.identity()
+        engine.start([])
 
 
 def test_the_command_gives_restricted_records_with_a_reminder(tmp_path, monkeypatch):

@@ -72,9 +72,9 @@ def test_votes_are_reused_by_content_and_seed(tmp_path):
         decide(tmp_path, server.url, ["openai/a"], [{"n": 1}, {"n": 2}, {"n": 1}])
         assert server.calls == 2
         decide(tmp_path, server.url, ["openai/a", "openai/b"], [{"n": 2}, {"n": 3}])
-        assert server.calls == 2 + 1 + 2
+        assert server.calls == 2 + 1 + 2 + 1  # the stored vote is checked
         decide(tmp_path, server.url, ["openai/a"], [{"n": 2}], seed=1)
-        assert server.calls == 6
+        assert server.calls == 7
 
 
 def test_a_response_cannot_pass_for_another_part_of_the_prompt(tmp_path):

@@ -18,6 +18,12 @@ def server():
 
 
 @pytest.fixture
+def hashed(monkeypatch):
+    """The server's weights count as known by their hash, so that no prompt is asked again."""
+    monkeypatch.setattr("supmimic.engines.server.ServerEngine.weights_hashed", True)
+
+
+@pytest.fixture
 def evaluate(ward, server):
     def evaluate(model="openai/scripted", bench=ward.path, **settings):
         return supmimic.evaluate(bench, model, base_url=server.url, **settings)

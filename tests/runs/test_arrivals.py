@@ -24,7 +24,7 @@ def asked(server, folder, *texts, model="openai/a", seed=0):
 def test_replies_come_in_order_and_each_request_is_asked_once(echo, tmp_path):
     assert asked(echo, tmp_path, "a", "b", "a") == ["a 0", "b 0", "a 0"]
     assert asked(echo, tmp_path, "c", "b") == ["c 0", "b 0"]
-    assert echo.calls == 3
+    assert echo.calls == 3 + 1  # b is asked again, to check the model
 
 
 def test_another_model_or_seed_is_asked_anew(echo, tmp_path):
@@ -34,7 +34,9 @@ def test_another_model_or_seed_is_asked_anew(echo, tmp_path):
     assert echo.calls == 3
 
 
-def test_no_engine_starts_when_nothing_is_missing(echo, tmp_path, monkeypatch):
+def test_hashed_weights_are_not_started_when_nothing_is_missing(
+    echo, tmp_path, monkeypatch, hashed
+):
     asked(echo, tmp_path, "a")
     monkeypatch.setattr("supmimic.engines.server.ServerEngine.start", None)
     assert asked(echo, tmp_path, "a") == ["a 0"]
@@ -42,7 +44,7 @@ def test_no_engine_starts_when_nothing_is_missing(echo, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("damage", [lambda line: line[:-9], lambda line: b"\0" * 40 + b"\n"])
-def test_only_a_damaged_line_is_asked_again(echo, tmp_path, damage):
+def test_only_a_damaged_line_is_asked_again(echo, tmp_path, damage, hashed):
     asked(echo, tmp_path, "a", "b", "c")
     (journal,) = tmp_path.glob("*/*.jsonl")
     *whole, last = journal.read_bytes().splitlines(keepends=True)

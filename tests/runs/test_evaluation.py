@@ -1,5 +1,6 @@
 import itertools
 import json
+from functools import partial
 
 import polars as pl
 import pytest
@@ -43,7 +44,7 @@ def test_one_patients_items_are_sent_together(evaluate, server):
     assert len(list(itertools.groupby(stays))) == 16
 
 
-def test_repeats_are_sampled_with_recorded_seeds(evaluate, server):
+def test_repeats_are_sampled_with_recorded_seeds(evaluate, server, hashed):
     server.script = lambda body: {
         "rationale": "Lactate.",
         "answer": "yes",
@@ -79,15 +80,6 @@ def test_restricted_records_go_to_loopback_and_leave_is_recorded(evaluate, tmp_p
     assert evaluate(bench=restricted).info.allow_remote
 
 
-def test_other_items_reuse_the_replies_of_runs_and_of_each_other(ward, evaluate, server):
-    run = evaluate(limit=20)
-    for _ in range(2):
-        answers = answer_items(ward, ward.items, Model("openai/scripted", base_url=server.url))
-        assert server.calls == 48
-    assert answers.join(run.answers, on="item_id", how="semi").equals(run.answers)
-    assert [folder.name for folder in ward.layout.runs.glob("[!.]*")] == [run.name]
-
-
 @pytest.mark.parametrize(("name", "recalls"), [("always-yes", (1, 0)), ("always-no", (0, 1))])
 def test_constant_baselines(ward, name, recalls):
     run = supmimic.evaluate(ward, f"baseline/{name}")
@@ -98,24 +90,22 @@ def test_constant_baselines(ward, name, recalls):
 
 def test_the_coin_is_fair_and_tossed_once_per_patient_and_diagnosis(tmp_path):
     ward = write_ward(tmp_path / "wide", diagnoses=50, per_task=5)
-    tosses = answer_items(ward, ward.items, Model("baseline/coin"))
+    toss = partial(answer_items, ward, model=Model("baseline/coin"), journal=tmp_path)
+    tosses = toss(ward.items)
     renamed = ward.items.with_columns(pl.col("item_id") + "x").reverse()
 
     assert (tosses["answer"] == "yes").mean() == pytest.approx(0.5, abs=0.04)
     assert tosses["p_yes"].n_unique() == 2000
-    assert answer_items(ward, renamed, Model("baseline/coin"))["p_yes"].equals(tosses["p_yes"])
-    assert not answer_items(ward, ward.items, Model("baseline/coin"), seed=1).equals(tosses)
+    assert toss(renamed)["p_yes"].equals(tosses["p_yes"])
+    assert not toss(ward.items, seed=1).equals(tosses)
 
 
-def test_the_forest_beats_the_coin(simulated_benchmark):
+def test_the_forest_beats_the_coin(simulated_benchmark, tmp_path):
     some = simulated_benchmark.diagnoses["diagnosis_id"].head(3).to_list()
     items = simulated_benchmark.items.filter(pl.col("diagnosis_id").is_in(some))
-    forest, coin = (
-        point_metrics(items, answer_items(simulated_benchmark, items, Model(f"baseline/{name}")))[
-            "auc"
-        ]
-        for name in ("forest", "coin")
-    )
+    models = Model("baseline/forest"), Model("baseline/coin")
+    answers = (answer_items(simulated_benchmark, items, model, tmp_path) for model in models)
+    forest, coin = (point_metrics(items, each)["auc"] for each in answers)
     assert forest > max(coin, 0.6)
 
 

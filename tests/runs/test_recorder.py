@@ -13,12 +13,13 @@ import pytest
 import supmimic
 from supmimic._util.definitions import shipped
 from supmimic.errors import SupmimicError
+from supmimic.prompts.views import VIEWS
 from supmimic.store import load_run, load_runs
 from tests.runs.ward import oracle, write_benchmark
 from tests.servers import scored
 
 
-def test_after_a_kill_only_what_is_missing_is_asked(ward, server, evaluate):
+def test_after_a_kill_only_what_is_missing_is_asked(ward, server, evaluate, hashed):
     stuck, killed = threading.Event(), threading.Event()
 
     def hang_at_the_twentieth(body):
@@ -53,7 +54,7 @@ def test_a_failing_server_costs_no_answer_and_gives_none(ward, server, evaluate)
 
     server.script, server.calls = oracle, 0
     assert not evaluate().partial
-    assert server.calls == 38
+    assert server.calls == 10 + 38  # the stored ones again, and the rest
 
 
 def test_a_model_that_never_answers_leaves_no_run(ward, server, evaluate):
@@ -63,9 +64,11 @@ def test_a_model_that_never_answers_leaves_no_run(ward, server, evaluate):
     assert load_runs(ward) == []
 
 
-def test_a_whole_run_needs_no_model_cache_or_journal(ward, evaluate, monkeypatch):
+def test_a_whole_run_of_hashed_weights_needs_no_model_cache_or_journal(
+    ward, evaluate, monkeypatch, hashed
+):
     first = evaluate()
-    shutil.rmtree(ward.layout.cache)
+    shutil.rmtree(ward.layout.cache, ignore_errors=True)
     shutil.rmtree(ward.layout.run(first.name) / "journal")
     monkeypatch.setattr("supmimic.engines.server.ServerEngine.start", None)
     again = evaluate()
@@ -73,7 +76,7 @@ def test_a_whole_run_needs_no_model_cache_or_journal(ward, evaluate, monkeypatch
     assert again.info == first.info
 
 
-def test_a_higher_limit_extends_a_run_and_a_lower_one_leaves_it(ward, server, evaluate):
+def test_a_higher_limit_extends_a_run_and_a_lower_one_leaves_it(ward, server, evaluate, hashed):
     assert evaluate(limit=10).info.limit == 10
     assert evaluate(limit=30).answers.height == server.calls == 30
     assert evaluate(limit=10).answers.height == server.calls == 30
@@ -82,7 +85,7 @@ def test_a_higher_limit_extends_a_run_and_a_lower_one_leaves_it(ward, server, ev
     assert not ward.layout.earlier_runs.exists()
 
 
-def test_a_low_limit_keeps_the_answers_of_a_partial_run(ward, server, evaluate):
+def test_a_low_limit_keeps_the_answers_of_a_partial_run(ward, server, evaluate, hashed):
     partial = evaluate(shard="0/2")
     limited = evaluate(limit=10)
     assert (limited.partial, limited.info.limit, limited.items.height) == (True, None, 48)
@@ -107,7 +110,7 @@ def test_damaged_tables_are_rebuilt_from_the_journal(ward, server, evaluate, fil
     harm(ward.layout.run(first.name) / file)
     assert evaluate(limit=10).answers.equals(first.answers)
     assert load_run(ward, first.name).items.equals(first.items)
-    assert server.calls == 10
+    assert server.calls == 10 + 10  # the journal's replies are checked
     assert len(list(ward.layout.earlier_runs.iterdir())) == 1
 
 
@@ -158,6 +161,7 @@ def test_other_settings_get_a_default_name_of_their_own(server, evaluate):
     assert second.name.startswith(f"{first.name}-")
     assert second.answers["p_yes"].to_list() == pytest.approx([0.25] * 4)
     assert evaluate(limit=6, template="paper").name == second.name
+    server.script = oracle
     assert evaluate(limit=4).answers.equals(first.answers)
 
 
@@ -175,7 +179,7 @@ def test_another_name_asks_afresh_since_a_server_can_swap_its_model(server, eval
     ],
 )
 def test_a_rebuild_keeps_the_old_run_and_asks_what_changed(
-    ward, server, evaluate, table, change, changed_prompts
+    ward, server, evaluate, table, change, changed_prompts, hashed
 ):
     old = evaluate()
     rebuilt = write_benchmark(
@@ -192,6 +196,14 @@ def test_a_rebuild_keeps_the_old_run_and_asks_what_changed(
     assert pl.read_parquet(kept).equals(old.answers)
 
 
+def test_a_view_that_writes_another_record_is_asked_again(evaluate, server, monkeypatch):
+    evaluate()
+    table = VIEWS["table"]
+    monkeypatch.setitem(VIEWS, "table", lambda *given: table(*given) + "\nEnd.")
+    evaluate()
+    assert server.calls == 96
+
+
 def test_a_run_is_not_scored_against_a_later_build(ward, evaluate, capsys):
     evaluate(limit=4)
     rebuilt = write_benchmark(ward.path, ward.tables | {"items": ward.items.head(8)})
@@ -199,7 +211,7 @@ def test_a_run_is_not_scored_against_a_later_build(ward, evaluate, capsys):
     assert "earlier build" in capsys.readouterr().err
 
 
-def test_shards_at_once_give_the_answers_of_one_process(ward, server, evaluate):
+def test_shards_at_once_give_the_answers_of_one_process(ward, server, evaluate, hashed):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda index: evaluate(name="array", shard=f"{index}/4"), range(4)))
     run = load_run(ward, "array")

@@ -32,15 +32,14 @@ def test_half_a_character_is_replaced(server, evaluate, half):
     assert {rationale(response) for response in answers["response"]} == {"Ill \ufffd"}
 
 
-def test_a_run_is_not_resumed_with_another_model(server, evaluate):
+def test_a_run_is_not_resumed_with_a_model_that_the_server_calls_otherwise(server, evaluate):
     server.model = "/node-1/small.gguf"
-    evaluate(limit=4)
+    evaluate(name="mine", limit=4)
     server.model = "/node-2/small.gguf"
-    evaluate(limit=10)
+    assert evaluate(name="mine", limit=10).answers.height == 10
     server.model = "/node-2/large.gguf"
-    with pytest.raises(SupmimicError, match=r"'small\.gguf'.*now as 'large\.gguf'"):
-        evaluate()
-    assert evaluate(limit=10).answers.height == 10
+    with pytest.raises(SupmimicError, match="other weights"):
+        evaluate(name="mine")
 
 
 def test_a_temperature_that_was_refused_is_not_on_record(server, evaluate):

@@ -209,7 +209,7 @@ def test_a_sweep_scores_the_forest_on_the_tasks_that_it_can_answer(bench):
     assert "acc_ba" in without
     assert "pdra_counterfactual" not in without
     built = variant(bench, {"diagnoses.count": 7})
-    answers = answer_items(built, built.items.filter(task="ba"), forest)
+    answers = answer_items(built, built.items.filter(task="ba"), forest, built.layout.journal)
     assert wider["acc_ba"] == pytest.approx(point_metrics(built.items, answers)["acc_ba"])
 
 

@@ -2,6 +2,7 @@ import pytest
 
 import supmimic
 from supmimic.benchmark import ranking
+from tests.servers import scored, serve
 
 
 def test_k_is_varied_without_a_new_forest_and_matches_a_real_build(
@@ -24,6 +25,25 @@ def test_k_is_varied_without_a_new_forest_and_matches_a_real_build(
     before, after = (set(each.items["pair_id"].drop_nulls()) for each in (default, built))
     assert few["overlap"] == pytest.approx(len(before & after) / len(before))
     assert few["ddt_pairs"] + few["dct_pairs"] + few["dct_control_pairs"] == len(after)
+
+
+@pytest.mark.parametrize("hashed", [False, True])
+def test_replies_pass_to_a_sweep_only_from_the_same_weights(bench, monkeypatch, hashed):
+    monkeypatch.setattr("supmimic.engines.server.ServerEngine.weights_hashed", hashed)
+    with serve(lambda body: scored(0.9)) as server:
+        asked = {"model": "openai/tuned", "base_url": server.url, "limit": 24}
+
+        def pairs_right(name):
+            study = supmimic.sweep(bench, {"ranking.top_k": [20]}, name=name, **asked)
+            return study.table("ranking.top_k")[0]["pdra_dct"]
+
+        supmimic.evaluate(bench, **asked)
+        calls = server.calls
+        assert pairs_right("epoch1") == 1  # both patients of such a pair are sick
+        assert server.calls == calls * (1 if hashed else 2)
+        if not hashed:
+            server.script = lambda body: scored(0.1)
+            assert [pairs_right("epoch2"), pairs_right("epoch1")] == [0, 0]
 
 
 def test_either_percentile_changes_the_pairs(bench):

@@ -1,5 +1,6 @@
 """`probe` on the pair benchmark: a run's items again, without and with a prompt patch."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from supmimic.errors import SupmimicError
 from supmimic.judges.probe_tables import RERUN_TEMPERATURE, probe_tables
 from supmimic.prompts import template_of
 from supmimic.reports import publishing_study
-from supmimic.runs.evaluation import answer_items, open_respondent
+from supmimic.runs.evaluation import answer_items, made_by, open_respondent
 from supmimic.runs.subsets import limited
 from supmimic.stats.marks import TRUTH
 from supmimic.store import Benchmark, Run, Study, read_parquet, write_parquet
@@ -104,8 +105,9 @@ def _settings(benchmark: Benchmark, run: Run, model: Model) -> dict[str, Any]:
         "seed": run.info.seeds[0],
         "template": template_of(run.info),
     }
-    respondent = open_respondent(benchmark, model, **settings)
-    if digest(respondent.settings()) != run.info.settings_hash:
+    with closing(open_respondent(benchmark, model, **settings)) as respondent:
+        same = digest(respondent.settings()) == run.info.settings_hash and made_by(run, respondent)
+    if not same:
         raise SupmimicError(
             f"{run.info.model} would not be asked as it was in the run '{run.name}': its weights "
             "have changed since, or an --option changes its answers. Evaluate it again first."

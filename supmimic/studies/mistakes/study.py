@@ -67,7 +67,8 @@ def mistakes(
         panel = study_models(
             judges, options=judge_options, base_url=base_url, allow_remote=allow_remote
         )
-        with Models(benchmark.layout.journal, benchmark.manifest.data_class) as models:
+        layout, data_class = benchmark.layout, benchmark.manifest.data_class
+        with Models(layout.journal / name, data_class, layout.journals()) as models:
             committee = Committee(models, panel, max_tokens=judge_tokens)
             answers, verdicts = _judged(benchmark, studied, answers, committee, question, limit)
         study.notes.append(committee.note)

@@ -125,10 +125,10 @@ def test_what_needs_no_judge(ward, study):
     assert set(details["unsupported_numbers"].explode().drop_nulls()) == {"77.7"}
 
 
-def test_a_second_study_calls_no_model(ward, server, study):
+def test_a_second_study_only_checks_its_two_judges(ward, server, study):
     calls = server.calls
     assert judged(ward, server) == study
-    assert server.calls == calls
+    assert server.calls == calls + 2 * 16
 
 
 def test_a_limit_caps_the_judging_of_each_run(ward, server):
@@ -165,12 +165,12 @@ def test_a_hard_set_does_not_take_over_a_runs_name(ward, server, study):
         )
 
 
-@pytest.mark.parametrize("always", ["right", "invalid"])
-def test_a_run_with_no_wrong_answer_asks_no_judge(tmp_path, always):
+def test_a_run_with_no_wrong_answer_asks_no_judge(tmp_path):
     small = write_ward(tmp_path / "small", diagnoses=2, per_task=1)
 
     def script(body):
-        return reply(asked(body)[0], right=True, rationale="") if always == "right" else "Hmm."
+        stay = asked(body)[0]
+        return reply(stay, right=True, rationale="") if stay % 4 else "Hmm."
 
     with serve(script) as server:
         supmimic.evaluate(small, "openai/a", mode="reason", base_url=server.url)
@@ -179,6 +179,16 @@ def test_a_run_with_no_wrong_answer_asks_no_judge(tmp_path, always):
         probed = supmimic.probe(small, PATCH, base_url=server.url)
     assert row(study, "modes", task="all")["wrong"] == 0
     assert row(probed, "side_effects", group="All")["change"] == 0
+
+
+def test_a_probe_refuses_other_weights_than_those_of_the_run(tmp_path):
+    small = write_ward(tmp_path / "small", diagnoses=2, per_task=1)
+    with serve(lambda body: reply(asked(body)[0], right=True, rationale="")) as server:
+        supmimic.evaluate(small, "openai/a", mode="reason", base_url=server.url)
+        judged(small, server)
+        server.script = lambda body: reply(asked(body)[0], right=False, rationale="")
+        with pytest.raises(SupmimicError, match="weights have changed"):
+            supmimic.probe(small, PATCH, base_url=server.url)
 
 
 def test_the_same_replies_again_replicate_nothing(ward, server, tmp_path):
@@ -247,12 +257,12 @@ def test_a_probe_counts_what_the_patch_breaks(probed):
     assert (right["items"], right["broken"], right["fixed"]) == (118, DIAGNOSES / 2, 0)
 
 
-def test_a_second_probe_calls_no_model_and_another_patch_reuses_the_control(ward, server, probed):
+def test_a_second_probe_only_checks_and_another_patch_reuses_the_control(ward, server, probed):
     calls = server.calls
     assert supmimic.probe(ward, PATCH, run="first", base_url=server.url) == probed
-    assert server.calls == calls
+    assert server.calls == calls + 3 * 16  # the run, and each arm
     supmimic.probe(ward, "biomarker-omission", run="first", limit=8, base_url=server.url)
-    assert server.calls == calls + 8
+    assert server.calls == calls + 4 * 16 + 8 + 8
     assert server.bodies[-1]["messages"][0]["content"].endswith("it was not measured.")
     assert probed in load_studies(ward).values()
 

@@ -1,0 +1,65 @@
+"""Invalid answers tie, and ties score 0.5. A run that has little else gets no score."""
+
+import json
+
+import polars as pl
+import pytest
+
+import supmimic
+from supmimic.reports import print_scores
+from supmimic.reports.entries import scored
+from supmimic.studies.sweep import Point
+from tests.reports.made_up import add_run, make_benchmark, make_tables, with_reasoning_tasks
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    tables = with_reasoning_tasks(make_tables(diagnoses=4))
+    return make_benchmark(tmp_path_factory.mktemp("invalid") / "bench", tables)
+
+
+def answers(bench, invalid):
+    right = pl.when("label").then(pl.lit("yes")).otherwise(pl.lit("no"))
+    return bench.items.select(
+        "item_id",
+        repeat=0,
+        answer=pl.when(invalid).then(pl.lit("invalid")).otherwise(right),
+        p_yes=pl.when(~invalid).then(pl.col("label").cast(float)),
+        mass=None,
+        response=None,
+        prompt_hash=None,
+    )
+
+
+ROW = pl.int_range(pl.len())
+INVALID = {"all": ROW >= 0, "most": ROW % 10 > 0, "headline": pl.col("task") == "differential"}
+
+
+def test_no_page_or_table_gives_it_a_score_or_a_rank(bench, capsys):
+    runs = [add_run(bench, name, answers(bench, rule)) for name, rule in INVALID.items()]
+    add_run(bench, "imported", answers(bench, INVALID["all"]), mode="imported")
+    add_run(bench, "some", answers(bench, ROW % 10 == 0))
+    report = supmimic.report(bench)
+    metrics = json.loads((bench.layout.report / "metrics.json").read_text())
+
+    ranks = {name: run["rank"] for name, run in metrics["status"].items()}
+    assert ranks == dict.fromkeys([*INVALID, "imported"]) | {"some": 1}
+    for name in [*INVALID, "imported"]:
+        assert metrics["status"][name]["caveats"] == ["mostly invalid"]
+        assert {score["value"] for score in metrics["runs"][name].values()} == {None}
+    assert "Caution with all (mostly invalid)" in report.path.read_text()
+    capsys.readouterr()
+    print_scores(runs[:1])
+    printed = capsys.readouterr().out
+    assert ("invalid)" in printed, "0.5" in printed) == (True, False)
+
+
+def test_half_of_the_answers_are_enough(bench):
+    [entry] = scored([add_run(bench, "some", answers(bench, ROW % 4 > 1))])
+    assert not entry.caveats
+
+
+def test_a_row_of_a_sweep_gets_no_score(bench):
+    point = Point("seed", {}, bench.items, bench.diagnoses, bench.subjects)
+    point.score(answers(bench, INVALID["most"]))
+    assert point.row == {"no_scores": "mostly invalid"}
