@@ -37,13 +37,12 @@ from supmimic.errors import SupmimicError
 class ServerOptions(Options):
     """Any other option becomes a field of every request's body."""
 
-    operational = frozenset({"concurrency", "retries", "timeout", "trust_context"})
+    operational = frozenset({"concurrency", "retries", "timeout"})
 
     concurrency: int = Field(16, ge=1, le=1024)
     retries: NonNegativeInt = 5
     timeout: PositiveFloat = 600
     top_logprobs: PositiveInt = 20  # the most that OpenAI's API allows
-    trust_context: bool = False  # of a server that counts no tokens
 
 
 class ServerEngine(ServedEngine):
@@ -68,7 +67,7 @@ class ServerEngine(ServedEngine):
         self._connection = connection
         self.thinks, self._thinking_off, self._tried = False, {}, None
         self._constrained = self._numbered = False
-        self._watch = TruncationWatch(self.model, self._post, trusted=options.trust_context)
+        self._watch = TruncationWatch(self.model, self._post)
         # A prompt that a content filter stops shows nothing of the model.
         for longest in sorted(requests, key=lambda request: -request.characters):
             self._concessions, reply = negotiate(connection.complete, self._body(longest))

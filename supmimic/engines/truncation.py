@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
 
+from supmimic._util.progress import say
 from supmimic.engines.base import Message, Reply, Request, first_turn
 from supmimic.engines.connection import RefusedError
 from supmimic.errors import SupmimicError
@@ -30,10 +31,9 @@ class TruncationWatch:
     Safe to share between threads.
     """
 
-    def __init__(self, model: str, post: Callable[[Request], Reply], *, trusted: bool) -> None:
-        """`trusted` lets a server pass whose counts show nothing."""
+    def __init__(self, model: str, post: Callable[[Request], Reply]) -> None:
         self.can_tell = True
-        self._model, self._post, self._trusted = model, post, trusted
+        self._model, self._post = model, post
         self._limit_at_least = 0  # in tokens, as the server counts them
         self._longest_conversation = 0  # in characters, of those probed
         self._room_at_least = 0  # in tokens, for a prompt and its reply
@@ -86,13 +86,11 @@ class TruncationWatch:
                 f"of one with {request.characters:,} characters. {REMEDY}"
             )
         if counted or not self._limit_at_least:  # else one reply came without its count
-            if not self._trusted:
-                raise SupmimicError(
-                    f"The server of {self._model} counts no tokens, or too roughly, so a cut "
-                    "prompt would go unseen. If its context holds the longest prompt (see "
-                    "--dry-run) and the reply, pass --option trust_context=true."
-                )
             self.can_tell = False
+            say(
+                f"The server of {self._model} counts no tokens, or too roughly, so a cut prompt "
+                "would go unseen."
+            )
 
     def _probe_room(self, request: Request, reply: Reply) -> None:
         """Ollama lets a reply outgrow the context, and forgets the prompt to make room."""

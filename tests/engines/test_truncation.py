@@ -108,12 +108,10 @@ def test_a_shorter_prompt_with_more_tokens_is_probed_too():
     ],
     ids=["less the cached", "with the schema", "words", "constant", "none", "rounded"],
 )
-def test_only_a_count_that_could_hide_a_cut_stops_a_run(counter, blind):
+def test_no_way_of_counting_stops_a_run(counter, blind, capsys):
     requests = [request(r.messages[1]["content"], max_tokens=9, schema=SCHEMA) for r in LONG]
     with serve(lambda body: "{}") as server:
         server.count = counter()
-        if blind:
-            with pytest.raises(SupmimicError, match=r"would go unseen.*trust_context"):
-                ask(MODEL, requests, base_url=server.url)
         for _ in ("cold", "warm"):
-            assert len(ask(MODEL, requests, base_url=server.url, trust_context=blind)) == 3
+            assert len(ask(MODEL, requests, base_url=server.url)) == 3
+    assert ("would go unseen" in capsys.readouterr().err) == blind
