@@ -155,11 +155,13 @@ def _notes(verdicts: pl.DataFrame, in_file: int) -> list[str]:
         f"terms settled {by_terms:,}, the judges {verdicts.height - by_terms - undecided:,}, and "
         f"{undecided:,} are undecided."
     ]
-    if incomplete := (responses["cut_off"] | (responses["response"] == "")).sum():
+    if cut_off := responses["cut_off"].sum():
         notes.append(
-            f"Responses that were empty or cut off, and graded as they stand: {incomplete:,}. "
-            "They lower the score and can hide violations, so raise --max-tokens."
+            f"Responses that were cut off: {cut_off:,}. The criteria that they do not meet are "
+            "undecided. To decide them, raise --max-tokens."
         )
+    if empty := responses.filter(response="", cut_off=False).height:
+        notes.append(f"Responses that were empty, and graded as such: {empty:,}.")
     if unscored := responses.height - rates.case_scores(verdicts).height:
         notes.append(f"Cases with no positive points, and so no score: {unscored:,}.")
     return notes

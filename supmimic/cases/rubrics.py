@@ -13,6 +13,7 @@ from supmimic.judges.models import Models
 
 RESPONSE_TOKENS = 2048
 BY_TERMS = "terms"
+CUT_OFF = "cut off"
 
 SCHEMA = pl.Schema(
     {
@@ -25,7 +26,7 @@ SCHEMA = pl.Schema(
         "points": pl.Float64(),
         "tags": pl.List(pl.String()),
         "met": pl.Boolean(),
-        "outcome": pl.String(),  # terms, decided (by the judges), tie or unreadable
+        "outcome": pl.String(),  # terms, decided (by the judges), tie, unreadable or cut off
         "reason": pl.String(),
     }
 )
@@ -79,6 +80,8 @@ def examine(
         label = verdicts.labels[position]
         row["met"] = label and label == "met"
         row["outcome"], row["reason"] = verdicts.outcomes[position], verdicts.reason(position)
+        if row["cut_off"] and row["met"] is False:  # the rest might have met it
+            row["met"], row["outcome"] = None, CUT_OFF
     return pl.DataFrame(rows, schema=SCHEMA).with_columns(missed=MISSED), verdicts
 
 

@@ -8,10 +8,11 @@ import polars as pl
 import scipy
 
 from supmimic._util.hashes import random_stream
-from supmimic.cases.format import KIND, NAME, PATTERN, Case
+from supmimic.cases.format import KIND, NAME, PATTERN, Case, data_class
 from supmimic.cases.rates import ANY_MISS, case_scores, exact_rate, mean_score
 from supmimic.stats.tests import cramers_v, holm
 from supmimic.store import StudyTable
+from supmimic.store.manifest import MIN_PATIENTS
 
 MOST_TAGS = 200
 MIN_EXPECTED = 5  # in every cell, for the chi-squared distribution to hold
@@ -20,7 +21,7 @@ ALL = "all cases"
 
 def case_tags(cases: Sequence[Case]) -> pl.DataFrame:
     """prompt_id and tag, for the tags that are shown."""
-    shown = _shown([set(case.example_tags) for case in cases])
+    shown = _shown(cases, [set(case.example_tags) for case in cases])
     rows = {(case.prompt_id, tag) for case in cases for tag in case.example_tags if tag in shown}
     schema = {"prompt_id": pl.String, "tag": pl.String}
     return pl.DataFrame(list(rows), schema, orient="row").sort("tag", "prompt_id")
@@ -35,7 +36,7 @@ def tag_score_table(
         for (tag,), group in scored.partition_by("tag", as_dict=True).items()
     ]
     of_criteria = [{tag for rubric in case.rubrics for tag in rubric.tags} for case in cases]
-    for tag in sorted(_shown(of_criteria)):
+    for tag in sorted(_shown(cases, of_criteria)):
         if tag.partition(":")[0] not in (NAME, PATTERN, KIND):  # these have tables of their own
             scores = case_scores(verdicts.filter(pl.col("tags").list.contains(tag)))
             if scores.height:
@@ -88,10 +89,11 @@ def difference_table(verdicts: pl.DataFrame, named: pl.DataFrame, tags: pl.DataF
     )
 
 
-def _shown(tags_by_case: list[set[str]]) -> set[str]:
-    """A tag that only one case has is no group, and could be an identifier."""
+def _shown(cases: Sequence[Case], tags_by_case: list[set[str]]) -> set[str]:
+    """A tag that few cases have could name a patient, or give a small count away."""
+    fewest = MIN_PATIENTS if data_class(cases) == "restricted" else 2
     counts = Counter(tag for tags in tags_by_case for tag in sorted(tags))
-    return {tag for tag, count in counts.most_common(MOST_TAGS) if count > 1}
+    return {tag for tag, count in counts.most_common(MOST_TAGS) if count >= fewest}
 
 
 def _outcomes(verdicts: pl.DataFrame, named: pl.DataFrame) -> dict[str, pl.DataFrame]:

@@ -45,7 +45,7 @@ def planted(body):
 
 
 def plain_cases(folder, count):
-    cases = [case(n, RUBRICS, [f"half:{n // 50}", f"mrn:{n}"]) for n in range(count)]
+    cases = [case(n, RUBRICS, [f"half:{n // 50}", f"mrn:{n // 10}"]) for n in range(count)]
     return write_jsonl(folder / "cases.jsonl", cases)
 
 
@@ -176,12 +176,14 @@ def test_planted_violations_are_recovered_by_age_and_site(tmp_path):
     assert (on_lysis["outcome"] == "terms").equals(~on_lysis["response"].str.contains("Do not"))
 
 
-def test_thinking_is_not_graded_and_cut_off_text_is_left_to_the_judges(tmp_path):
+def test_thinking_is_not_graded_and_a_cut_off_response_clears_nothing(tmp_path):
     reply = Completion("Give thrombolysis", finish_reason="length", reasoning="Secret doubts")
     file = supmimic.cases_generate(1, tmp_path / "ms.jsonl")
     with serve(with_judge(lambda body: reply, lambda body: met(False))) as server:
         study = grade(file, tmp_path / "out", server.url)
-    assert by(study, "criteria", "criterion")["thrombolysis"]["misses"] == 0
+    row = by(study, "criteria", "criterion")["thrombolysis"]
+    assert (row["misses"], row["undecided"], row["miss_rate"]) == (0, 1, None)
+    assert study.table("score")[0]["score"] is None
     assert any("cut off" in note for note in study.notes)
     assert "Secret doubts" not in json.dumps(server.bodies)
 
