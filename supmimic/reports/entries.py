@@ -61,6 +61,7 @@ class Entry:
 
     @cached_property
     def answered(self) -> int:
+        """How many items it is scored on."""
         return self.marked.answers["item_id"].n_unique()
 
     @cached_property

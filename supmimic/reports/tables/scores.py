@@ -34,8 +34,10 @@ def leaderboard(results: Results) -> StudyTable:
         for entry in results.entries
     ]
     caption = "Brackets hold 95% intervals."
-    if any(entry.caveats for entry in results.entries):
+    if any({"limited", "partial"} & {*entry.caveats} for entry in results.entries):
         caption += " A limited or partial run has no rank, since it answered other items."
+    if any(entry.mostly_invalid for entry in results.entries):
+        caption += " A run whose answers are mostly invalid has no scores."
     others = [name for name in (*shown, "items") if name not in main]
     return StudyTable(
         name="leaderboard", title="Leaderboard", caption=caption, rows=rows, csv_only=others
