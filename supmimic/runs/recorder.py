@@ -149,7 +149,7 @@ class Recorder:
 
 def name_taken(benchmark: Benchmark, name: str, difference: str) -> SupmimicError:
     return SupmimicError(
-        f"The run '{name}' has {difference}, and is left as it is. Give another --name, or delete "
+        f"The run '{name}' has {difference}. It is left as it is. Give another --name, or delete "
         f"{benchmark.layout.run(name)}."
     )
 

@@ -11,7 +11,7 @@ from supmimic.cli import app
 from supmimic.experiments.cells import cells_of
 from supmimic.experiments.file import read_experiment
 from supmimic.experiments.names import with_names
-from tests.runs.ward import oracle, write_ward
+from tests.runs.ward import asked, oracle, write_ward
 from tests.servers import serve
 
 MANUAL = (Path(__file__).parents[2] / "docs/experiments.md").read_text()
@@ -52,6 +52,12 @@ def test_what_evaluate_began_is_resumed(ward, write, reports):
         supmimic.evaluate(ward, "openai/m", base_url=server.url, limit=20)
         done = supmimic.run(write(f'model = "openai/m"\nbase-url = "{server.url}"'))
     assert (server.calls, done.runs[0].answers.height) == (48 + 16, 48)
+
+
+def test_a_mostly_invalid_run_is_marked(ward, write, reports):
+    with serve(lambda body: oracle(body) if asked(body)[1] == 0 else "Hmm.") as server:
+        done = supmimic.run(write(f'model = "openai/m"\nbase-url = "{server.url}"'))
+    assert done.table["status"].to_list() == ["done, mostly invalid"]
 
 
 def test_a_failure_is_passed_and_told_and_the_report_written(ward, write, events, monkeypatch):
