@@ -79,7 +79,7 @@ def cases_grade(
     """Grades `model` on the JSONL file `cases`, and writes the results to the folder `out`.
 
     Models are ENGINE/NAME, or openai/NAME@URL where the server is not `base_url`. The same call
-    resumes, and asks nothing that it has asked before.
+    resumes, once it has checked that the models are the same.
     """
     reach: dict[str, Any] = {"base_url": base_url, "allow_remote": allow_remote}
     [tested] = study_models(model, options=options, **reach)

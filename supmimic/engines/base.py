@@ -59,7 +59,7 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    cut_off: bool = False  # a generated reply that did not reach its end
+    cut_off: bool = False  # a generated reply that did not reach its end, or its answer in order
     yes_mass: float | None = None  # null where no spelling of the word was returned
     no_mass: float | None = None
     prompt_tokens: int = 0

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, PositiveInt
 
-from supmimic._util.hashes import file_hash
+from supmimic._util.hashes import digest, file_hash
 from supmimic._util.progress import say
 from supmimic.engines.base import Engine, Facts, Reply, Request
 from supmimic.engines.options import Options
@@ -59,8 +59,11 @@ class PythonEngine(Engine):
 
     @cached_property
     def revision(self) -> str | None:
-        """Tells an edit to the file. Only its answers can tell what else the code depends on."""
-        return f"file-{file_hash(self._file)[:16]}" if self._file else None
+        """Tells an edit to the file or the function. Only answers can tell what else changed."""
+        if self._file:
+            return f"file-{file_hash(self._file)[:16]}"
+        body = getattr(self._given, "__code__", None)
+        return f"function-{digest(_without_places(body))[:16]}" if body else None
 
     def identity(self) -> dict[str, Any]:
         return {"model": self.model, "revision": self.revision}
@@ -106,6 +109,13 @@ class PythonEngine(Engine):
             say(f"{self.model} is fitted already. Only its parameters are used, to fit it afresh.")
         with own_code(self.model, has_records=False):
             return clone(code)
+
+
+def _without_places(part: Any) -> Any:
+    """Compiled code, less its file and lines: a notebook's differ each time that it starts."""
+    if isinstance(part, CodeType):
+        return [part.co_code.hex(), part.co_names, *map(_without_places, part.co_consts)]
+    return sorted(map(repr, part)) if isinstance(part, frozenset) else repr(part)
 
 
 def _is_estimator(code: Any) -> bool:

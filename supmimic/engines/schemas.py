@@ -20,6 +20,10 @@ def follows(text: str, schema: Schema) -> bool:
     return keys_in(text, schema) == list(schema["properties"])
 
 
+def reasons_first(text: str, schema: Schema) -> bool:
+    return keys_in(text, schema)[:1] == list(schema["properties"])[:1]
+
+
 def is_out_of_order(text: str, schema: Schema) -> bool:
     """Whether the schema's first key, the reasons, follows another with no thinking before."""
     reasons = next(iter(schema["properties"]))

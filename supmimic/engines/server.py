@@ -84,6 +84,7 @@ class ServerEngine(ServedEngine):
         if longest.schema:
             reply = self._try_schema(longest, longest.schema, reply)
         self._watch.check(longest, reply)  # the trial may have asked again, with room to think
+        schemas.check_order(self.model, reply, longest.schema)
         self._tried = longest, self._checked(longest, reply)
 
     def stream(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
@@ -178,7 +179,7 @@ class ServerEngine(ServedEngine):
                 reply = self._post(request)
             self._constrained = held
         if not (reply.cut_off or schemas.follows(reply.text, schema)):
-            if not (self._constrained or self.thinks):
+            if not (self._constrained or self.thinks or schemas.reasons_first(reply.text, schema)):
                 raise schemas.not_held(self.model, schema)
             self._constrained = False
         return reply
@@ -197,8 +198,12 @@ class ServerEngine(ServedEngine):
     def _checked(self, request: Request, reply: Reply) -> Reply:
         if not request.schema or reply.cut_off:
             return reply
-        schemas.check_order(self.model, reply, request.schema)
-        return replace(reply, off_schema=not schemas.follows(reply.text, request.schema))
+        return replace(
+            reply,
+            # It would recur at every attempt, so it is invalid, and does not stop the run.
+            cut_off=schemas.is_out_of_order(reply.text, request.schema),
+            off_schema=not schemas.follows(reply.text, request.schema),
+        )
 
     def _ask(self, request: Request) -> Reply:
         assert self._watch, "start() comes first"

@@ -80,7 +80,6 @@ class Rules:
     def read(self, reply: Reply) -> Reading:
         if self.scored:
             return read_score(reply, self._min_mass)
-        # A tool cannot resume, so after the trial this does not stop it.
         if is_out_of_order(reply.text, REASON_SCHEMA):
             return Reading("invalid", response=reply.text)
         return read_reason(reply)

@@ -199,11 +199,11 @@ class Evaluation:
             return True
 
     def _is_same_model(self, recorder: Recorder, share: Shard) -> bool:
-        if not (self.respondent.rechecked and (stored := recorder.current_run())):
+        if not (self.respondent.rechecked and (stored := recorder.comparable_run())):
             return True
         self.respondent.load(share.of(recorder.missing()))
-        within = stored.items.height <= self.items.height
-        return made_by(stored, self.respondent, self.questions if within else None)
+        is_larger = stored.items.height > self.items.height and recorder.current_run()
+        return made_by(stored, self.respondent, None if is_larger else self.questions)
 
     def _asked(self, recorder: Recorder, questions: list[Question], share: Shard) -> Run:
         respondent, stored = self.respondent, recorder.current_run()

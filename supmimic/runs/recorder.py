@@ -59,6 +59,10 @@ class Recorder:
         stored = self._stored()
         return stored if stored and self._is_current(stored.info) else None
 
+    def comparable_run(self) -> Run | None:
+        """The stored run, if its answers can tell its model: in any build, where it had prompts."""
+        return self._stored() if self._plan.prompt_hash else self.current_run()
+
     def missing(self) -> list[Question]:
         answered = set(self._reusable(self._stored()).select("item_id", "repeat").iter_rows())
         return [asked for asked in self._questions if (asked.item_id, asked.repeat) not in answered]
@@ -114,7 +118,10 @@ class Recorder:
         """Answers to another build are left to the journal, which knows them by their prompts."""
         if stored is None or not self._is_current(stored.info):
             return answer_table([])
-        return stored.answers.join(self._keys, on=KEY, how="semi", nulls_equal=True)
+        answers = stored.answers.join(self._keys, on=KEY, how="semi", nulls_equal=True)
+        # So is a confidence in a no that was stored as P(yes), which would mix two readings.
+        is_confidence = (pl.col("answer") == "no") & (pl.col("p_yes") > 0.5)
+        return answers.remove(is_confidence) if stored.info.mode == "reason" else answers
 
     def _is_current(self, stored: RunInfo) -> bool:
         # Format 1 has no training hash, and ignored the seed. Such a fit stands until a rebuild.
@@ -163,11 +170,19 @@ def default_names(benchmark: Benchmark, plan: RunInfo, stem: str | None) -> Iter
     marked = f"{slug}-{str(plan.settings_hash)[:6]}"
     own = re.compile(rf"{re.escape(slug)}|{re.escape(marked)}(-\d+)?")
     stored = list(filter(own.fullmatch, run_names(benchmark)))
-    yield from (name for name in reversed(stored) if has_room(benchmark, name, plan))
+    earlier = [name for name in stored if _of_another_build(benchmark, name)]
+    # The newest is the likeliest to go on. After a rebuild, models come in their first order.
+    current = [name for name in reversed(stored) if name not in earlier]
+    yield from (name for name in current + earlier if has_room(benchmark, name, plan))
     for number in count():
         name = (slug, marked, f"{marked}-{number}")[min(number, 2)]
         if name not in stored:
             yield name
+
+
+def _of_another_build(benchmark: Benchmark, name: str) -> bool:
+    stored = replaceable_run(benchmark, name)
+    return bool(stored and stored.info.fingerprint != benchmark.fingerprint)
 
 
 def has_room(benchmark: Benchmark, name: str, plan: RunInfo) -> bool:

@@ -104,7 +104,7 @@ def stored_run(benchmark: Benchmark, name: str) -> Run | None:
         command = "import answers" if info.mode == "imported" else "evaluate"
         raise DamagedRun(
             f"The tables of the run '{name}' are damaged or missing. "
-            f"The `{command}` that made it writes them again, and no model is asked twice."
+            f"The `{command}` that made it writes them again from the stored replies."
         ) from None
     return Run(name, info, answers, items)
 

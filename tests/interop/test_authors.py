@@ -1,6 +1,7 @@
 import gzip
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -34,6 +35,21 @@ def theirs(tmp_path):
         "disease,status,reason\nSepsis,ok,\nRare,skipped,few\n"
     )
     return root
+
+
+def test_a_copy_of_the_label_is_left_out_among_many_columns_and_few_negatives(tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(12):
+        (folder := tmp_path / "theirs" / f"Disease_{number}").mkdir(parents=True)
+        sick = [1] * 25 + [0] * 5
+        labs = {f"lab{lab}": random.normal(size=30) for lab in range(150)}
+        cases = pl.DataFrame({"case_id": [f"{number}-{at}" for at in range(30)], "diseased": sick})
+        one_gap = [None, *sick[1:]]
+        own = sick if number == 0 else random.integers(0, 2, 30)
+        cases = cases.hstack(pl.DataFrame({"flag": one_gap, "own": own, **labs}))
+        cases.write_csv(folder / BA)
+    built = supmimic.import_benchmark(tmp_path / "theirs", tmp_path / "bench")
+    assert set(built.columns["feature"]) == set(labs)
 
 
 def questions(benchmark):

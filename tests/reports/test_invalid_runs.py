@@ -8,6 +8,7 @@ import pytest
 import supmimic
 from supmimic.reports import print_scores
 from supmimic.reports.entries import scored
+from supmimic.studies.audit.answerability import model_table
 from supmimic.studies.sweep import Point
 from tests.reports.made_up import add_run, make_benchmark, make_tables, with_reasoning_tasks
 
@@ -48,6 +49,8 @@ def test_no_page_or_table_gives_it_a_score_or_a_rank(bench, capsys):
         assert metrics["status"][name]["caveats"] == ["mostly invalid"]
         assert {score["value"] for score in metrics["runs"][name].values()} == {None}
     assert "Caution with all (mostly invalid)" in report.path.read_text()
+    audited = model_table(bench, bench.diagnoses["diagnosis_id"].to_list()).rows
+    assert [row["run"] for row in audited if row["on_all_diagnoses"] is not None] == ["some"]
     capsys.readouterr()
     print_scores(runs[:1])
     printed = capsys.readouterr().out

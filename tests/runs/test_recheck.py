@@ -16,7 +16,7 @@ from supmimic.engines import Model, open_engine
 from supmimic.errors import SupmimicError
 from supmimic.runs.recheck import Sample, same_model
 from supmimic.store import load_run, load_runs
-from tests.runs.ward import asked, is_sick, oracle, p_yes_of
+from tests.runs.ward import asked, is_sick, oracle, p_yes_of, write_benchmark
 from tests.servers import scored, serve
 
 
@@ -142,6 +142,27 @@ def test_each_of_many_checkpoints_keeps_a_run(ward, server, evaluate):
         server.script = lambda body, p_yes=p_yes: scored(p_yes)
         assert evaluate(limit=4).answers["p_yes"].mean() == pytest.approx(p_yes)
     assert len(load_runs(ward)) == 4
+
+
+def test_checkpoints_keep_their_names_through_a_rebuild(ward, server, evaluate):
+    def name_of(p_yes):
+        server.script = lambda body: scored(p_yes)
+        return evaluate().name
+
+    names = {p_yes: name_of(p_yes) for p_yes in (0.2, 0.5, 0.8)}
+    write_benchmark(ward.path, ward.tables | {"items": ward.items.head(32)})
+    assert {p_yes: name_of(p_yes) for p_yes in (0.5, 0.8, 0.2)} == names
+
+
+def test_an_edited_function_is_another_model_though_no_sampled_prompt_shows_it(ward):
+    def defined(word, cell):
+        text = f"def rule(prompts): return [0.9 if {word!r} in p else 0.2 for p in prompts]"
+        exec(compile(text, cell, "exec"), namespace := {"__name__": "__main__"})
+        return namespace["rule"]
+
+    rules = [("no such", "cell 1"), ("no such", "cell 2"), ("nor this", "cell 2")]
+    first, again, edited = (supmimic.evaluate(ward, defined(*rule)).name for rule in rules)
+    assert first == again != edited
 
 
 def test_a_run_moves_to_another_address_only_with_its_model(ward, evaluate):

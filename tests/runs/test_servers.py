@@ -117,16 +117,34 @@ def test_the_rationale_comes_first_and_the_run_says_how(server, evaluate, schema
     assert ("1_rationale" in json.dumps(server.bodies[-1])) == (schemas == "sorted")
 
 
-@pytest.mark.parametrize(
-    ("reply", "after"),
-    [("Yes", 0), ({"answer": "yes", "rationale": ""}, 0), ({"answer": "yes", "rationale": ""}, 5)],
-)
-def test_an_answer_before_its_reasons_stops_the_run(server, evaluate, reply, after):
-    server.schemas = "ignored"
-    server.script = lambda body: reply if server.calls > after else confident(body)
+ANSWER_FIRST = {"answer": "yes", "rationale": ""}
+
+
+@pytest.mark.parametrize("reply", ["Yes", ANSWER_FIRST])
+def test_an_answer_before_its_reasons_stops_the_trial(server, evaluate, reply):
+    server.schemas, server.script = "ignored", lambda body: reply
     with pytest.raises(SupmimicError, match="rationale, answer, probability in that order"):
-        evaluate(mode="reason", options={"concurrency": 1})
-    assert server.calls == after + 1
+        evaluate(mode="reason")
+    assert server.calls == 1
+
+
+def test_a_later_one_is_invalid_and_a_missing_probability_is_no_fault(server, evaluate):
+    server.schemas = "ignored"
+    in_order = {"rationale": "It fits.", "answer": "no"}
+    server.script = lambda body: ANSWER_FIRST if server.calls == 5 else in_order
+    run = evaluate(mode="reason", options={"concurrency": 1})
+    assert not run.partial
+    assert (set(run.answers["answer"]), run.answers["p_yes"].count()) == ({"no", "invalid"}, 0)
+
+
+def test_a_confidence_that_was_stored_as_p_yes_is_read_anew(ward, server, evaluate):
+    server.script = confident
+    half = evaluate(mode="reason", shard="0/2")
+    stored = ward.layout.run(half.name) / "answers.parquet"
+    half.answers.with_columns(p_yes=0.9).write_parquet(stored)
+    whole = evaluate(mode="reason")
+    assert whole.name == half.name
+    assert set(whole.answers.select("answer", "p_yes").rows()) == {("yes", 0.9), ("no", 0.1)}
 
 
 def test_one_reply_outside_the_schema_shows_that_it_did_not_bind(server, evaluate):

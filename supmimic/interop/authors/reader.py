@@ -84,6 +84,8 @@ def read_layout(root: Path, options: FeatureOptions, receipt: Receipt) -> Tables
         "stay_id", subject_id="stay_id", hadm_id=None, intime=None, source_id="case_id"
     )
     labels = items.select(title="diagnosis_id", row=pl.col("stay_id") - 1, diseased="label")
+    # One column may hold the label of whichever disease its file is about.
+    labels = pl.concat([labels, labels.with_columns(title=pl.lit(""))])
     features, columns = without_copies(found, labels, options, receipt, others_are_negative=False)
     # No `labels`: the layout does not say which diseases a case has beside its own.
     return {

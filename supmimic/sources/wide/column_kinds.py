@@ -34,12 +34,14 @@ DURATION_KEY = re.compile(
     r"(icu|hosp|hospital|unit|stay|ward|inpatient|admission|bed)"
     r"(stay)?(days?|nights|hours|hrs|minutes|duration|dur|length)$"
     r"|(hours|hrs|minutes|time|duration|length)(in|of)(the)?(icu|hosp|unit|stay|ward|admission)"
-    r"|(vent|free|total)days|followup|(stay|icu|hosp|unit)end|enddate|endtime"
+    r"|^(icu|hosp|hospital|total)(stay|time)$|(vent|free|total)days|followup|(stay|icu|hosp|unit)end|enddate|endtime"
 )
 DURATION_WORD = re.compile(
-    r"\b(days|nights|\d+ ?days?|\d\dd|day ?([2-9]|\d\d)|time to|costs?|charges)\b"
+    r"\b(days|nights|([2-9]|\d{2,}) ?days?|\d\dd|day ?([2-9]|\d\d)|time to|costs?|charges)\b"
 )
-EARLIER_WORD = re.compile(r"\b(before|pre|prior|previous|since|past|ago|age|per|to (icu|unit))\b")
+EARLIER_WORD = re.compile(
+    r"\b(before|pre|prior|previous|since|past|ago|age|per|to (icu|unit)|symptoms?|gestational)\b"
+)
 AROUND_A_DISEASE = re.compile(r"^(has|is|with) | (flag|present|status|yn|bin|binary|ind)$")
 
 

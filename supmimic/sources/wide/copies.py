@@ -48,7 +48,9 @@ def copies(features: pl.DataFrame, labels: pl.DataFrame, others_are_negative: bo
                 chance < np.log(MAX_CHANCE / comparisons)
             )
             if column.dtype == pl.Boolean and split is column:
-                is_copy |= (stays < FEW_STAYS) & (smaller > 0) & (hits + rejections == stays)
+                is_exact = (smaller > 0) & (wrong == 0) & (sick + healthy == stays)
+                # A disease with cases of its own has too few to rule out chance, too.
+                is_copy |= is_exact & np.where(stays < FEW_STAYS, hits > 0, not others_are_negative)
             if is_copy.any():
                 found.append(column.name)
                 break

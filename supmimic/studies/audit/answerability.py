@@ -66,13 +66,14 @@ def _run_row(run: Run, metric: str, answerable: list[str]) -> dict[str, Cell]:
     # A case may ask about two diagnoses, and counts if both are answerable.
     case = pl.coalesce("pair_id", "item_id")
     items = run.items.filter(pl.col("diagnosis_id").is_in(answerable).all().over(case))
-    items = items.join(run.answers, on="item_id", how="semi")
-    found = score(items, run.answers) if items.height else Scores()
+    [entry] = scored([run])
+    items = items.join(entry.answers, on="item_id", how="semi")
+    found = score(items, entry.answers) if items.height else Scores()
     return {
-        "run": scored([run])[0].label,
+        "run": entry.label,
         "items": items.height,
         **found[metric].cells(metric),
-        "on_all_diagnoses": point_metrics(run.items, run.answers).get(metric),
+        "on_all_diagnoses": point_metrics(run.items, entry.answers).get(metric),
         **{name: found[name].value for name in RUN_METRICS},
     }
 

@@ -28,6 +28,7 @@ def shown(tables):
         ("diedInICU", "0", "outcomes"),
         ("los", "3.5", "outcomes"),
         ("icu_days", "3.5", "outcomes"),
+        ("icu_stay", "3.5", "outcomes"),
         ("HospitalDays", "3.5", "outcomes"),
         ("hours_in_icu", "35", "outcomes"),
         ("stay_duration", "35", "outcomes"),
