@@ -97,7 +97,7 @@ class Pairs(Section):
         if self.order == "shared" and (self.reuse or not self.balanced):
             raise ValueError(
                 'order = "shared" needs balanced = true and reuse = false. '
-                "Set pairs.order=sample too, or use --protocol strict"
+                "Build with --set pairs.order=sample, or with --protocol strict"
             )
         return self
 

@@ -105,6 +105,8 @@ def _chance(results: Results, ranked: list[Entry]) -> Iterator[str]:
             "This benchmark lacks healthy patients in BA or a control for DCT, so it ranks by SRS. "
             "A lean towards yes raises the paper’s scores: read them beside the baselines."
         )
+    elif ranked and all(_score(results, entry).low is None for entry in ranked):
+        yield "There are too few diagnoses for an interval, so no score can be told from chance."
     elif ranked and (chance := results.chance) is not None:
         above = [entry for entry in ranked if (_score(results, entry).low or 0) > chance]
         whose = _names(above, ranked) if above else "no model"

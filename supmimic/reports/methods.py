@@ -182,11 +182,14 @@ def _distance(results: Results) -> Iterator[str]:
 
 def _items(results: Results) -> Iterator[str]:
     items = results.benchmark.items
+    counts = {task: items.filter(task.asked).height for task in tasks_in(items)}
+    # One masked count would follow from the others and the total.
+    masked = results.restricted and any(map(privacy.is_small, counts.values()))
     tasks = []
-    for task in tasks_in(items):
-        count = items.filter(task.asked).height
+    for task, count in counts.items():
         cases = f" in {count // task.size:,} {task.unit}" if task.size > 1 else ""
-        tasks.append(f"{task.label} ({count:,} questions{cases}: {_clause(task.description)})")
+        size = "" if masked else f"{count:,} questions{cases}: "
+        tasks.append(f"{task.label} ({size}{_clause(task.description)})")
     yield f"The benchmark has {items.height:,} yes-or-no questions: {_joined(tasks)}."
     if findings := _findings(results):
         yield (

@@ -1,7 +1,7 @@
 """The one way to put requests to an engine: each once, however often the work is interrupted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -116,6 +116,7 @@ def engine_gave(
     request_of: Callable[[Key], Request],
     facts: Mapping[str, Any],
     runner: Runner = in_this_process,
+    of_each_diagnosis: Iterable[Key] = (),
 ) -> bool:
     """Whether the engine is the model that gave `stored`, when it had the `facts`."""
     names = {facts.get("decoding", {}).get("served_as")}
@@ -130,7 +131,10 @@ def engine_gave(
 
     if engine.weights_hashed:
         return True
-    alike = same_model(stored, ask_again, own_code=isinstance(engine, PythonEngine))
+    # The user's own code may have a rule, or weights, for each diagnosis.
+    own_code = isinstance(engine, PythonEngine)
+    also = of_each_diagnosis if own_code else ()
+    alike = same_model(stored, ask_again, own_code=own_code, also=also)
     return alike and len(set(filter(None, names))) < 2
 
 

@@ -102,7 +102,9 @@ class ModelRespondent(Respondent):
             yield [(questions[position], read(reply)) for position, reply in arrived.items()]
 
     def gave(self, stored: Mapping[Question, Sample], info: RunInfo) -> bool:
-        return engine_gave(self._engine, stored, self._request, info.model_dump(), self._runner)
+        of_each = {question.shown.diagnosis_id: question for question in stored}.values()
+        facts = info.model_dump()
+        return engine_gave(self._engine, stored, self._request, facts, self._runner, of_each)
 
     def load(self, questions: list[Question]) -> None:
         # vLLM is loaded for a context, and would load again for a longer one.

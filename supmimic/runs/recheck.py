@@ -7,7 +7,7 @@ larger ones pass if the model differs as much from itself.
 
 import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,11 +22,11 @@ MOST_LOG_ODDS = 2.0  # of one prompt, so that one outlier decides nothing
 NEARLY_CERTAIN = 0.02
 # Rounding has no direction: it moves this many probabilities the same way once in 8,192 times.
 DRIFTING = 14
-LEAST_DRIFT = 0.01  # in log-odds
+LEAST_DRIFT = 0.01  # in log-odds, or in a number that a text states
 # For each mean difference: up to where it always passes, and from where it never does.
 LIMITS = {
     "probability": (1e-6, 0.05),  # of the user's own code
-    "log_odds": (0.25, 0.75),  # bfloat16 rounds a logit to 0.125 or 0.25
+    "log_odds": (0.1, 0.75),  # bfloat16 moves a model by about 0.05, on average
     "wording": (0.3, 1.0),  # the share of the opening words that only one of two texts has
     "answer": (0.35, 0.7),
     "answer_after_same_reasons": (0.125, 0.7),
@@ -47,10 +47,15 @@ def same_model(
     ask: Callable[[list[Key]], Sequence[Sample]],
     *,
     own_code: bool = False,
+    also: Iterable[Key] = (),
 ) -> bool:
-    """`ask` gives fresh replies to the prompts of some keys. `own_code` must be nearly exact."""
+    """`ask` gives fresh replies to the prompts of some keys, among them all of `also`.
+
+    `own_code` must be nearly exact.
+    """
     count = CHEAP_PROMPTS if own_code or all(map(_is_bare_word, stored.values())) else PROMPTS
-    keys = heapq.nsmallest(count, stored, key=lambda key: digest(repr(key)))
+    drawn = heapq.nsmallest(count, stored, key=lambda key: digest(repr(key)))
+    keys = list(dict.fromkeys([*drawn, *also]))
     if not keys:
         return True
     before, now = [stored[key] for key in keys], ask(keys)
@@ -121,7 +126,8 @@ def _drifted(before: Sequence[Sample], now: Sequence[Sample]) -> bool:
 
 def _shift(first: Sample, second: Sample) -> float:
     if first.p_yes is None or second.p_yes is None:
-        return 0.0
+        stated = zip(_parts(first.text).numbers, _parts(second.text).numbers, strict=False)
+        return sum(now - before for before, now in stated)
     # A stored 0 or 1 may mean only that the server did not list the other word.
     if first.p_yes in (0, 1) and abs(first.p_yes - second.p_yes) < NEARLY_CERTAIN:
         return 0.0

@@ -30,8 +30,8 @@ DEFAULT_VARIATION = {"ranking.top_k": range(5, 51, 5)}
 MAX_VALUES = 200
 CAPTION = (
     "Utilisation is the share of all columns that lie in some diagnosis's top K. Overlap is the "
-    "share of the benchmark's own pairs that are chosen again; sampled pairs are redrawn by almost "
-    "any change, so under that order it is near 0. θ and φ are medians over diagnoses."
+    "share of the benchmark's own pairs on diagnoses that are chosen again; sampled pairs are "
+    "redrawn by almost any change. θ and φ are medians over diagnoses."
 )
 
 
@@ -152,7 +152,9 @@ def _description(changed: Benchmark, default: Benchmark, setting: str) -> dict[s
         value = ", ".join(value)
     top = changed.top_features
     pairs = changed.items.drop_nulls("pair_id").unique("pair_id")
-    default_pairs = default.items["pair_id"].drop_nulls().unique()
+    # A case about a finding rests on no ranking or distance, and would always be chosen again.
+    mined = default.items.join(default.diagnoses, on="diagnosis_id", how="semi")
+    default_pairs = mined["pair_id"].drop_nulls().unique()
     medians = changed.diagnoses.select(pl.col("theta", "phi").median()).row(0, named=True)
     return {
         setting: Path(value).name if value and setting in FILE_SETTINGS else value,

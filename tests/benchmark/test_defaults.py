@@ -63,3 +63,18 @@ def test_a_folder_gets_its_runs_back_under_its_own_protocol(simulated_source, tm
     assert "--protocol strict" in capsys.readouterr().err
     supmimic.build(simulated_source, tmp_path, protocol="strict", overrides=few)
     assert set(supmimic.report(tmp_path).metrics["run"]) == {"coin"}
+
+
+def test_a_headline_without_an_interval_is_not_held_against_chance(simulated_source, bench):
+    built = supmimic.build(simulated_source, bench, overrides=QUICK | {"diagnoses.count": 2})
+    supmimic.evaluate(built, lambda prompts: [len(each) % 7 / 7 for each in prompts])
+    assert any(
+        "too few diagnoses for an interval" in each for each in supmimic.report(built).findings
+    )
+
+
+def test_findings_add_nothing_to_the_overlap_of_a_sweep(simulated_source, bench):
+    overrides = QUICK | {"diagnoses.count": 3, "tasks": "ddt,counterfactual"}
+    built = supmimic.build(simulated_source, bench, overrides=overrides)
+    [row] = supmimic.sweep(built, {"tasks": ["counterfactual"]}).table("tasks")
+    assert row["overlap"] == 0

@@ -93,6 +93,13 @@ def test_each_source_has_its_own_words_and_citations(text_of, fields, said, unsa
     assert unsaid not in text
 
 
+def test_no_task_gives_its_size_if_one_is_small(text_of, tmp_path):
+    items = write_ward(tmp_path / "other").items
+    few = {"items": items.remove(task="ba", label=False)}
+    assert "questions in" not in text_of(tables=few)
+    assert "BA (6 questions" in text_of(tables=few, data_class="open")
+
+
 def test_small_counts_are_masked_as_on_the_page(restricted):
     text = methods_text(Results(restricted))
     assert r"from \<11 to" in text

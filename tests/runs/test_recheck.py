@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from supmimic.engines import Model, open_engine
 from supmimic.errors import SupmimicError
 from supmimic.runs.recheck import Sample, same_model
 from supmimic.store import load_run, load_runs
-from tests.runs.ward import asked, is_sick, oracle, p_yes_of, write_benchmark
+from tests.runs.ward import asked, is_sick, oracle, p_yes_of, write_benchmark, write_ward
 from tests.servers import scored, serve
 
 
@@ -46,7 +47,7 @@ def word(noise):
     return lambda rng, key, log_odds: Sample("yes" if rng.normal(log_odds, noise) > 0 else "no")
 
 
-def writing(parting, vocabulary=0, sign=1):
+def writing(parting, vocabulary=0, sign=1, ending="", lean=0):
     """At each word, the text goes its own way with the chance `parting`."""
 
     def model(rng, key, log_odds):
@@ -55,9 +56,9 @@ def writing(parting, vocabulary=0, sign=1):
             words[at:] = rng.zipf(1.3, len(words) - at)
             log_odds += rng.normal(0, 0.7)
         fields = {
-            "rationale": " ".join(f"w{each + vocabulary}" for each in words),
+            "rationale": " ".join(f"w{each + vocabulary}" for each in words) + ending,
             "answer": "yes" if sign * log_odds > 0 else "no",
-            "probability": round(expit(sign * log_odds), 1),
+            "probability": round(expit(sign * log_odds), 1) + lean,
         }
         return Sample(json.dumps(fields))
 
@@ -67,7 +68,7 @@ def writing(parting, vocabulary=0, sign=1):
 STEADY, SAMPLED = 1e-12, 1
 SAME = {
     "bfloat16": (scoring(0.1, step=0.125), scoring(0.1, step=0.125)),
-    "steady now, rounded then": (scoring(0.15, step=0.25), scoring()),
+    "steady now, rounded then": (scoring(0.05, step=0.125), scoring()),
     "noisy throughout": (scoring(0.25), scoring(0.25)),
     "an unlisted word": (lambda *_: Sample("Yes", 1.0), lambda *_: Sample("Yes", 0.999)),
     "bare words": (word(0.1), word(0.1)),
@@ -77,6 +78,11 @@ SAME = {
 }
 OTHER = {
     "next checkpoint": (scoring(0.7), scoring(0.1, step=0.125)),
+    "a few hundredths either way": (
+        scoring(),
+        lambda rng, key, x: scoring(shift=0.15 * (-1) ** key)(rng, key, x),
+    ),
+    "a stated lean": (writing(STEADY), writing(STEADY, ending=" And so on.", lean=0.1)),
     "a slight lean": (scoring(), scoring(shift=0.05)),
     "a lean under noise": (scoring(0.1), scoring(0.1, shift=0.4)),
     "random": (scoring(), scoring(3)),
@@ -163,6 +169,20 @@ def test_an_edited_function_is_another_model_though_no_sampled_prompt_shows_it(w
     rules = [("no such", "cell 1"), ("no such", "cell 2"), ("nor this", "cell 2")]
     first, again, edited = (supmimic.evaluate(ward, defined(*rule)).name for rule in rules)
     assert first == again != edited
+
+
+def test_new_weights_for_one_of_many_diagnoses_are_another_model(tmp_path):
+    ward, weights = write_ward(tmp_path / "ward", diagnoses=100, per_task=1), {}
+
+    def model(prompts):
+        return [weights.get(re.search(r"Disease (\d+)", each)[1], 0.2) for each in prompts]
+
+    first = supmimic.evaluate(ward, model)
+    for number in range(6):
+        weights = {f"{number:03}": 0.9}
+        assert supmimic.evaluate(ward, model).answers["p_yes"].max() == pytest.approx(0.9)
+    weights = {}
+    assert supmimic.evaluate(ward, model).name == first.name
 
 
 def test_a_run_moves_to_another_address_only_with_its_model(ward, evaluate):

@@ -28,13 +28,16 @@ OUTCOME_KEY = re.compile(
     r"discharg|^disch|death|mortal|surviv|deceased|expireflag|expired$|outcome|readmi|disposition"
     r"|lengthofstay|^(actual|predicted)?(icu|hosp|hospital|unit)?los(days?|hours?|icu)?$|outtime"
 )
-OUTCOME_WORD = re.compile(r"\b(died|dod|los|alive|dead(?! ?space)|vital status)\b")
+OUTCOME_WORD = re.compile(
+    r"\b(died|dod|los|mort\d*|expired in|alive|dead(?! ?space)|vital status)\b"
+)
 # How long a stay or a treatment lasted, and what belongs to a later day.
 DURATION_KEY = re.compile(
     r"(icu|hosp|hospital|unit|stay|ward|inpatient|admission|bed)"
-    r"(stay)?(days?|nights|hours|hrs|minutes|duration|dur|length)$"
+    r"(stay)?(days?|nights|hours|hrs|minutes|duration|dur|length|len)$|stayd$"
     r"|(hours|hrs|minutes|time|duration|length)(in|of)(the)?(icu|hosp|unit|stay|ward|admission)"
-    r"|^(icu|hosp|hospital|total)(stay|time)$|(vent|free|total)days|followup|(stay|icu|hosp|unit)end|enddate|endtime"
+    r"|^(icu|hosp|hospital|total)(stay|time)$|(vent|free|total)(days|hours)"
+    r"|followup|(stay|icu|hosp|unit)end|enddate|endtime"
 )
 DURATION_WORD = re.compile(
     r"\b(days|nights|([2-9]|\d{2,}) ?days?|\d\dd|day ?([2-9]|\d\d)|time to|costs?|charges)\b"

@@ -29,6 +29,8 @@ def shown(tables):
         ("los", "3.5", "outcomes"),
         ("icu_days", "3.5", "outcomes"),
         ("icu_stay", "3.5", "outcomes"),
+        *((name, "1", "outcomes") for name in ("mort_30", "expired_in_icu", "stay_len")),
+        *((name, "3.5", "outcomes") for name in ("ICU stay (d)", "vent_hours")),
         ("HospitalDays", "3.5", "outcomes"),
         ("hours_in_icu", "35", "outcomes"),
         ("stay_duration", "35", "outcomes"),
