@@ -13,7 +13,8 @@ from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.store.studies import Cell
 
 MASK = f"<{MIN_PATIENTS}"
-COVER = "masked"  # a count that is not small, but would give a small one away
+COVER = "masked"
+COVER_MEANS = f"Counts are masked where they could give one under {MIN_PATIENTS} away."
 POOLED = "Small groups, pooled"
 GROUP_SIZE = "patients"  # the column that says how many patients a row is about
 
@@ -71,7 +72,9 @@ def masked(table: StudyTable) -> StudyTable:
         item_counts = [name for name in table.patient_counts if name.endswith("_n") and name in row]
         if any(row[name] in (MASK, COVER) for name in item_counts):
             row |= {name: COVER for name in item_counts if row[name] != MASK}
-    return table.model_copy(update={"rows": rows})
+    is_covered = any(row.get(name) == COVER for row in rows for name in table.patient_counts)
+    caption = f"{table.caption} {COVER_MEANS}".strip() if is_covered else table.caption
+    return table.model_copy(update={"rows": rows, "caption": caption})
 
 
 def covering(counts: Mapping[int, int]) -> list[int]:

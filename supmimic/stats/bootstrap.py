@@ -166,6 +166,10 @@ class Bootstrap:
         of_patients = max(0.0, float(np.square(by_patient).sum() - np.square(by_cell).sum()))
         return of_patients + self._crossed.missed_variance(influence)
 
+    def least_error(self, influence: np.ndarray) -> float:
+        """That of independent cases, which `shared_variance` can fall short of by chance."""
+        return self._crossed.independent_variance(influence) ** 0.5
+
     def _sums(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         by_cluster = np.bincount(self._cluster[rows], values, len(self.names))
         by_unit = np.bincount(self._unit[rows], values, len(self._group))
@@ -232,7 +236,7 @@ class Estimate:
         """For a paired difference: Student's interval, as `p_value` has it, cut at the bounds."""
         if self.value is None or self.clusters < 2:
             return Interval(self.value)
-        margin = self._margin()
+        margin = float(special.stdtrit(self.clusters - 1, 1 - TAIL)) * self._paired_error()
         return Interval(self.value, max(least, self.value - margin), min(most, self.value + margin))
 
     def p_value(self) -> float | None:
@@ -241,7 +245,7 @@ class Estimate:
             return None
         if abs(self.value) < ROUNDING_NOISE:
             return 1.0
-        t = abs(self.value) / max(self._standard_error(), ROUNDING_NOISE)
+        t = abs(self.value) / max(self._paired_error(), ROUNDING_NOISE)
         # A few clusters that agree by chance prove no more than their signs do.
         return float(max(2 * special.stdtr(self.clusters - 1, -t), 0.5 ** (self.clusters - 1)))
 
@@ -267,6 +271,10 @@ class Estimate:
         if variance < ROUNDING_NOISE**2:  # every cluster has the same value
             return 0.0
         return float(np.sqrt(variance + self.bootstrap.shared_variance(self.influence)))
+
+    def _paired_error(self) -> float:
+        """A difference has no exact bounds to keep it from being too narrow by chance."""
+        return max(self._standard_error(), self.bootstrap.least_error(self.influence))
 
     def _margin(self) -> float:
         return float(special.stdtrit(self.clusters - 1, 1 - TAIL)) * self._standard_error()

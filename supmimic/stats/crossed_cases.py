@@ -44,6 +44,10 @@ class CrossedCases:
         resampled = np.square(np.bincount(self._cluster, influence)).sum()
         return max(0.0, self._products(by_case) / (1 - hidden) - float(resampled))
 
+    def independent_variance(self, influence: np.ndarray) -> float:
+        """As if no two of them shared anything."""
+        return float(np.square(np.bincount(self._case, influence[self.has_row])).sum())
+
     def _products(self, by_case: np.ndarray) -> float:
         return sum(
             sign * float(np.square(np.bincount(group, by_case[case])).sum())

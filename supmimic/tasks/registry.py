@@ -45,7 +45,8 @@ def tasks_in(items: pl.DataFrame) -> list[Task]:
 def tasks_without_items(settings: Settings, items: pl.DataFrame) -> list[Task]:
     """Those of the protocol that the source could not support."""
     asked = set(items["task"].unique())
-    return [task for task in tasks_to_mine(settings) if task.name not in asked]
+    unwanted = [task for task in core.CORE if not task.wanted(settings)]  # the control, in `paper`
+    return [t for t in tasks_to_mine(settings) if t.name not in asked and t not in unwanted]
 
 
 def scored_tasks(items: pl.DataFrame) -> list[Task]:

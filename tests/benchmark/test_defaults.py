@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 
 import supmimic
 from supmimic.cli import app
+from supmimic.settings import load_settings
+from supmimic.tasks import CONTROL, tasks_without_items
 
 QUICK = {"ranking.trees": 2}
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -78,3 +80,9 @@ def test_findings_add_nothing_to_the_overlap_of_a_sweep(simulated_source, bench)
     built = supmimic.build(simulated_source, bench, overrides=overrides)
     [row] = supmimic.sweep(built, {"tasks": ["counterfactual"]}).table("tasks")
     assert row["overlap"] == 0
+
+
+def test_a_control_that_the_protocol_does_not_want_is_not_missed(simulated_benchmark):
+    items = simulated_benchmark.items.remove(task="dct_control")
+    assert tasks_without_items(load_settings("paper"), items) == []
+    assert tasks_without_items(load_settings("strict"), items) == [CONTROL]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from supmimic.stats.bootstrap import Bootstrap
 from supmimic.stats.crossed_cases import CrossedCases
@@ -35,3 +36,18 @@ def test_a_patient_sways_a_case_once_however_many_of_its_rows_are_theirs():
     shared = single.bootstrap.shared_variance(single.influence)
     assert threefold.shared_variance(found.influence) == pytest.approx(shared)
     assert shared == pytest.approx(6 * (10**2 - 10) * (0.5 / 60) ** 2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_difference_is_no_surer_than_on_independent_cases(seed):
+    random = np.random.default_rng(seed)
+    first = random.integers(20, size=36)
+    clusters = np.stack([first, (first + 1) % 20], axis=1)
+    case = np.arange(36).repeat(2)
+    bootstrap = Bootstrap(clusters.ravel(), np.arange(72), case)
+    ours, theirs = random.integers(2, size=(2, 36)).astype(float)
+    rows = np.arange(72).reshape(-1, 2)
+    gap = bootstrap.case_mean(ours, rows) - bootstrap.case_mean(theirs, rows)
+    error, student = stats.sem(ours - theirs, ddof=0) * 0.999, stats.t(gap.clusters - 1)
+    assert gap.p_value() >= 2 * student.sf(abs(gap.value) / error)
+    assert gap.symmetric().high >= gap.value + student.ppf(0.975) * error
