@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import supmimic
-from supmimic.prompts.questions import edited
+from supmimic.store.edits import edited
 from supmimic.tasks.counterfactual import COUNTERFACTUAL, FLIPPED, MISLEADING, ORIGINAL
 
 FOLDS, TREES, RESAMPLES = 5, 100, 200

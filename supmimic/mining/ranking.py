@@ -19,6 +19,7 @@ from supmimic.diagnoses import Eligibility, Eligible
 from supmimic.diagnoses.splits import in_split
 from supmimic.settings import Ranking, Settings
 from supmimic.store import Benchmark, Tables, conform
+from supmimic.store.edits import edited_rows
 
 ORDERED_TYPES = ("continuous", "ordinal")
 FOLDS = 5
@@ -123,11 +124,14 @@ def held_out(
     diagnosis_id: str,
     learner: Learner | None = None,
     train: np.ndarray | None = None,
+    shown: np.ndarray | None = None,
 ) -> np.ndarray:
     """P(diagnosis) for `rows`, each from a fit on the other folds; NaN if they lack a label.
 
     With the mask `train`, only its rows are in folds, and one fit on them all serves the rest.
+    `shown` has the rows of `values` that stand for `rows`, where those are edited.
     """
+    shown = rows if shown is None else shown
     if train is not None:
         eligible = Eligible(*(side[train[side]] for side in eligible))
     fold_of = np.full(len(values), 0 if train is None else NO_FOLD)
@@ -142,10 +146,10 @@ def held_out(
             rng = random_stream(settings.seed, "fold", diagnosis_id, fold)
             asked = fold_of[rows] == fold
             if learner:
-                p_yes[asked] = learner(values, known, rng, rows[asked])
+                p_yes[asked] = learner(values, known, rng, shown[asked])
             else:
                 forest = fit_forest(values, known, settings.ranking, rng)
-                p_yes[asked] = forest.predict_proba(values[rows[asked]])[:, 1]
+                p_yes[asked] = forest.predict_proba(values[shown[asked]])[:, 1]
     return p_yes
 
 
@@ -160,13 +164,19 @@ def held_out_items(
     """`held_out` for each row of `items`, from all columns or from `values` (a row per stay).
 
     `seed` is added to the benchmark's. A benchmark with a training split is fitted on that alone.
-    An item on something that is no diagnosis gets NaN.
+    An item on something that is no diagnosis gets NaN. Without `values`, its `edits` count.
     """
     settings = benchmark.settings.model_copy(update={"seed": benchmark.settings.seed + seed})
     eligibility = Eligibility(benchmark.tables, benchmark.settings)
-    encoded = encode(benchmark.features, benchmark.columns, eligibility.in_train)
-    matrix = encoded.forest_values if values is None else values
-    rows, train = encoded.rows(items["stay_id"]), _training_rows(benchmark)
+    features, train = benchmark.features, _training_rows(benchmark)
+    shown = rows = np.searchsorted(features["stay_id"].to_numpy(), items["stay_id"].to_numpy())
+    if values is None:
+        in_train = np.broadcast_to(eligibility.in_train, features.height)
+        if "edits" in items:  # edited rows follow the cohort's, and nothing is learnt from them
+            shown = features.height + np.arange(items.height)
+            features = pl.concat([features, edited_rows(features, items)])
+            in_train = np.pad(in_train, (0, items.height))
+        values = encode(features, benchmark.columns, in_train).forest_values
     p_yes = np.full(items.height, np.nan)
     threads, pools = resources(threads).threads, ThreadpoolController()
     # Diagnoses that run side by side leave no core for a fit's own threads.
@@ -177,7 +187,7 @@ def held_out_items(
         eligible = eligibility.of(diagnosis_id)
         with pools.select(user_api="openmp").limit(limits=inner):  # holds for this thread alone
             p_yes[asked] = held_out(
-                matrix, eligible, rows[asked], settings, diagnosis_id, learner, train
+                values, eligible, rows[asked], settings, diagnosis_id, learner, train, shown[asked]
             )
 
     diagnosis_ids = sorted(set(items["diagnosis_id"]) & set(benchmark.diagnoses["diagnosis_id"]))

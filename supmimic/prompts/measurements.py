@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from supmimic.dictionary.concept import GIVEN
+from supmimic.tasks import heading_of
 
 if TYPE_CHECKING:  # it loads Arrow, which no shipped view needs
     from supmimic.store.readings import StayReadings, Value
@@ -105,7 +106,6 @@ def measurement_groups(
             for statistic, word in {"": "", **STATISTICS}.items()
             if statistic in by_statistic
         }
-        heading = (first["group"] or "").replace("_", " ")
         low, high = (
             end if end is not None and math.isfinite(end) else None
             for end in (first["normal_low"], first["normal_high"])
@@ -115,7 +115,7 @@ def measurement_groups(
         each = replace(each, is_evidence=each.concept.lower() in evidence)
         if "" in features and GIVEN in by_statistic:
             each = replace(each, given=by_statistic[GIVEN])
-        groups.setdefault(heading[:1].upper() + heading[1:], []).append(
+        groups.setdefault(heading_of(first["group"]), []).append(
             each.with_reference() if ranges else each
         )
     return groups

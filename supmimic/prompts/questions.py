@@ -1,9 +1,8 @@
 """What an item shows and asks. Items that agree in this share a prompt, and so an answer."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -56,15 +55,6 @@ class Question(NamedTuple):
         return turn.choices if turn else self.choices
 
 
-def edited_rows(features: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The row of `features` for each of `items`, as it shows it."""
-    real = items.select("stay_id").join(features, on="stay_id", how="left", maintain_order="left")
-    is_edited = items["edits"].is_not_null()
-    changed = map(edited, real.filter(is_edited).iter_rows(named=True), items["edits"].drop_nulls())
-    rows = pl.concat([real.filter(~is_edited), pl.DataFrame(list(changed), real.schema)])
-    return rows[is_edited.rank("ordinal") - 1]
-
-
 class Attempt(NamedTuple):
     """One repeat of an item."""
 
@@ -105,13 +95,3 @@ def how_to_reply(choices: Choices, mode: str) -> str:
     """The lines that follow a question: its choices under their letters, and the reply's form."""
     lines = [f"{ascii_uppercase[at]}. {text}" for at, text in enumerate(choices or ())]
     return "\n".join([*lines, HOW_TO_REPLY[mode, bool(choices)]])
-
-
-def edited(record: Mapping[str, Any], edits: str | None) -> Mapping[str, Any]:
-    """A row of `features` as an item shows it."""
-    if not edits:
-        return record
-    changes = json.loads(edits)
-    if unknown := changes.keys() - record.keys():
-        raise SupmimicError(f"An item edits {min(unknown)}, which is no feature of this benchmark.")
-    return {**record, **changes}

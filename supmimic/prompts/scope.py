@@ -1,6 +1,5 @@
 """What a template shows of a benchmark: which measurements, in which order, and in what words."""
 
-import json
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -9,15 +8,15 @@ import polars as pl
 from polars import selectors
 
 from supmimic._util.hashes import digest
-from supmimic.dictionary import links, usual_name, with_derived
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.prompts.measurements import Groups, Record, Row, measurement_groups
-from supmimic.prompts.questions import edited
 from supmimic.prompts.templates import Template
 from supmimic.prompts.views import LEGENDS, VIEWS, listing_rules, never_listed
 from supmimic.store import Benchmark
+from supmimic.store.edits import edited
 from supmimic.store.schemas import with_optional_columns
 from supmimic.tables.cells import name_key
+from supmimic.tasks import Panels, read_edits
 
 if TYPE_CHECKING:
     from supmimic.store.readings import Readings, StayReadings
@@ -58,14 +57,14 @@ class Scope:
         }
         self.hide = tuple(sorted(named))  # as the benchmark spells them
         chosen = set().union(*named.values())
-        gone = _hidden_with(chosen, benchmark.columns) if chosen else set()
+        gone = Panels(benchmark.columns).with_derived(chosen) if chosen else set()
         stored = "withheld" in benchmark.manifest.tables
         blanked = set(benchmark.table("withheld").columns if stored else ())
         self.groups: Groups = {}
         self.withheld: list[str] = []  # in words: a heading, where all under it is
         self.derived: list[str] = []  # the concepts that go although they were not named
         for heading, group in whole.items():
-            hidden = [each for each in group if gone and usual_name(each.concept) in gone]
+            hidden = [each for each in group if each.concept in gone]
             self.derived += [each.concept for each in hidden if each.concept not in chosen]
             blank = [each for each in group if not blanked.isdisjoint(each.features.values())]
             if kept := [each for each in group if each not in hidden and each not in blank]:
@@ -180,7 +179,7 @@ class Scope:
 
     def _record(self, stay_id: int, edits: str | None) -> Record:
         row = edited(self._row(stay_id), edits)
-        changed = {self._concepts.get(name, name) for name in json.loads(edits or "{}")}
+        changed = {self._concepts.get(name, name) for name in read_edits(edits)[0]}
         return Record(row, self._fetch, changed)
 
     def _read_row(self, stay_id: int) -> Row:
@@ -208,16 +207,6 @@ def view_in_words(template: Template) -> str:
         f"seed {template.seed}": template.seed != 0,
     }
     return "; ".join(words for words, applies in holds.items() if applies)
-
-
-def _hidden_with(chosen: set[str], columns: pl.DataFrame) -> set[str]:
-    """The usual names of these concepts, and of all that would give them away."""
-    spelled = {concept.lower(): concept for concept in columns["concept"]}
-    edges: dict[str, list[str]] = {}
-    for name, others in links(columns, "inputs", "reveals").items():
-        usual, *usual_others = (usual_name(spelled.get(each, each)) for each in (name, *others))
-        edges.setdefault(usual, []).extend(usual_others)
-    return with_derived(map(usual_name, chosen), edges)
 
 
 def _named(groups: Groups, written: str, origin: object) -> dict[str, set[str]]:

@@ -68,6 +68,7 @@ class Template(Section):
     top_only: bool = False
     order: Annotated[str, BeforeValidator(lambda written: _one_of(written, ORDERS))] = "fixed"
     ranges: bool = False
+    hours: int | None = Field(default=None, ge=1)
     examples: int = Field(default=0, ge=0, le=MAX_EXAMPLES, strict=True)
     seed: int = 0
     tasks: Annotated[dict[str, dict[Mode, str]], BeforeValidator(_wordings)] = {}

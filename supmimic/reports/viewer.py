@@ -17,7 +17,7 @@ from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Question, questions_of, template_of
 from supmimic.prompts.measurements import Groups, Measurement, measurement_groups
 from supmimic.prompts.prompter import question_hash
-from supmimic.prompts.questions import Choices, edited_rows
+from supmimic.prompts.questions import Choices
 from supmimic.prompts.scope import Scope, view_in_words
 from supmimic.reports.pages import write_page
 from supmimic.reports.results import Entry
@@ -33,6 +33,7 @@ from supmimic.stats.grading import (
     with_grades,
 )
 from supmimic.store import SCHEMAS, Benchmark, Output, Run
+from supmimic.store.edits import edited_rows
 from supmimic.store.layout import ITEMS
 from supmimic.store.schemas import OPTIONAL_ITEM_COLUMNS, with_optional_columns
 from supmimic.store.studies import load_hard_set

@@ -3,8 +3,10 @@
 Other packages import only this module, and know no task by its name.
 """
 
+from supmimic.store.edits import edits_text, read_edits
 from supmimic.tasks.every_pair import EveryPair, PairScores
 from supmimic.tasks.miner import TooFewToShare, mine
+from supmimic.tasks.panels import Panels, heading_of
 from supmimic.tasks.registry import (
     TASKS,
     lead_metrics,
@@ -34,7 +36,6 @@ from supmimic.tasks.task import (
     Task,
     Turn,
     checked_choices,
-    edits_text,
     item_table,
     items_of,
     new_id,

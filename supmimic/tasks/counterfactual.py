@@ -12,10 +12,11 @@ from supmimic.settings import Settings
 from supmimic.stats.bootstrap import Estimate, cells
 from supmimic.stats.grading import RIGHT, SICK, VALID, GradedAnswers, by_cluster, in_order
 from supmimic.store import Benchmark, StudyTable
+from supmimic.store.edits import edits_text
 from supmimic.tasks.edits import Case, Editor
 from supmimic.tasks.findings import Cohort, finding_files, load_catalogue, why_unsupported
 from supmimic.tasks.tables import Row, Scored
-from supmimic.tasks.task import Item, Measure, Mined, Task, edits_text, new_id
+from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool

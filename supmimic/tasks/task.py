@@ -1,9 +1,8 @@
 """What a task is, and all that other code may ask of one. docs/architecture.md has an example."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
@@ -361,11 +360,6 @@ def checked_choices(choices: Sequence[str], task: str) -> list[str]:
             f"texts, none of them '{INVALID}'."
         )
     return list(choices)
-
-
-def edits_text(values: Mapping[str, Any]) -> str:
-    """New values by feature. None takes a value out of the record."""
-    return json.dumps(values, sort_keys=True, allow_nan=False)
 
 
 def new_id(*parts: str | int | None) -> str:

@@ -6,8 +6,7 @@ import pytest
 import supmimic
 from supmimic.prompts import Prompter
 from supmimic.reports.results import Results
-from supmimic.tasks import Item, item_table
-from supmimic.tasks.task import edits_text
+from supmimic.tasks import Item, edits_text, item_table
 from tests.prompts.test_views import five
 from tests.runs.ward import column, columns_table, write_benchmark, write_ward
 from tests.servers import scored, serve

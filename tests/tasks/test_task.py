@@ -9,8 +9,7 @@ import pytest
 
 import supmimic
 from supmimic.benchmark import variant
-from supmimic.tasks import TASKS, Item, Plot, Task, Turn, panels_of
-from supmimic.tasks.task import edits_text, new_id
+from supmimic.tasks import TASKS, Item, Plot, Task, Turn, edits_text, new_id, panels_of
 from tests.servers import prompt_of, scored, serve
 
 OVERRIDES = {"tasks": "ba, Older", "diagnoses.count": 3, "ranking.trees": 2}

@@ -13,11 +13,11 @@ from supmimic._util.hashes import random_stream
 from supmimic._util.progress import say
 from supmimic.diagnoses import Eligibility, Eligible, definition_files
 from supmimic.mining import ranking
-from supmimic.prompts.questions import edited_rows
 from supmimic.runs.scores import Scores, score
 from supmimic.stats.bootstrap import cells
 from supmimic.stats.grading import CHOSEN, answer_at, are_chosen
 from supmimic.store import Benchmark, Stage, StudyTable
+from supmimic.store.edits import edited_rows
 from supmimic.store.schemas import with_optional_columns
 from supmimic.studies.audit.label_faults import EDITION
 

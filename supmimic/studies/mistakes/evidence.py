@@ -10,8 +10,8 @@ import polars as pl
 
 from supmimic._util.definitions import read_toml, shipped
 from supmimic.prompts import Prompter, Question, Template
-from supmimic.prompts.questions import edited
 from supmimic.store import Benchmark
+from supmimic.store.edits import edited
 
 # Not inside a word, as in SpO2 or CK-2. A comma may set off thousands.
 NUMBER = r"(?<![\w.])(?<![^\W\d]-)(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
