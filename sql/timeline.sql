@@ -8,7 +8,6 @@ FROM (
         minutes(60 * floor(starts / minutes(60))), greatest(ends, starts + 1), minutes(60)
     )) AS hour
     FROM lasting_readings
-    WHERE value IS NOT NULL
 );
 
 CREATE VIEW timed_readings AS
@@ -28,7 +27,8 @@ FROM (
     GROUP BY stay_id, concept, began
 )
 SEMI JOIN cohort USING (stay_id)
-WHERE value IS NOT NULL;
+-- A dose that could not be read still tells when the drug ran.
+WHERE value IS NOT NULL OR concept IN (SELECT concept FROM concepts WHERE given);
 
 -- One part of readings.parquet. There a concept is its rank.
 CREATE MACRO kept_readings(lowest, highest) AS TABLE
@@ -44,7 +44,8 @@ ORDER BY 1, enum_code(timed_readings.concept)::INTEGER * 1_000_000 + minute, 4;
 
 -- What the names in a formula stand for.
 CREATE MACRO readings_of(name) AS TABLE
-SELECT stay_id, moment, value::DOUBLE AS value FROM timed_readings WHERE concept = name::concept;
+SELECT stay_id, moment, value::DOUBLE AS value FROM timed_readings
+WHERE concept = name::concept AND value IS NOT NULL;
 
 CREATE MACRO statistics_of(name) AS TABLE
 SELECT

@@ -1,7 +1,7 @@
 """What a view is given: the measurements on show, and one patient's values and readings."""
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from supmimic.dictionary.concept import GIVEN
+from supmimic.prompts.records import Record
 from supmimic.tasks import heading_of
 
-if TYPE_CHECKING:  # it loads Arrow, which no shipped view needs
-    from supmimic.store.readings import StayReadings, Value
+if TYPE_CHECKING:  # it loads Arrow, which most views do not need
+    from supmimic.store.readings import Value
 
 STATISTICS = {"first": "first", "last": "last", "min": "lowest", "max": "highest", "avg": "mean"}
 READING_DIGITS = 4  # a specific gravity of 1.015 needs them all
@@ -20,16 +21,6 @@ MEAN_DIGITS = 3
 DOSE_UNKNOWN = "given, dose unknown"
 
 Row = Mapping[str, Any]  # of `features`
-
-
-class Record(dict[str, Any]):
-    """A stay's row as an item shows it, through which a measurement finds its readings."""
-
-    def __init__(self, row: Row, fetch: Callable[[int], "StayReadings"], edited: Set[str]) -> None:
-        super().__init__(row)
-        self.fetch = fetch
-        self.edited = edited  # the concepts whose values are not the patient's own
-        self.lacked_readings = False  # whether a view asked for the readings of one of those
 
 
 @dataclass(frozen=True)
@@ -66,18 +57,13 @@ class Measurement:
         return texts
 
     def readings(self, row: Record) -> list[tuple[int, "Value"]]:
-        """Each reading's minute from ICU admission and its value, in order of time.
-
-        There are none where an item edits the concept: the real ones would contradict the edit.
-        """
-        if self.dose_is_unknown(row) or all(row[name] is None for name in self.features.values()):
+        """Each reading's minute from ICU admission and its value, in order of time."""
+        if not self.values(row):
             return []
-        if self.concept in row.edited:
-            row.lacked_readings = True
-            return []
-        return list(row.fetch(row["stay_id"]).get(self.concept, ()))
+        found = row.readings(self.concept)
+        return [(minute, DOSE_UNKNOWN if value is None else value) for minute, value in found]
 
-    def text(self, value: bool | float | str) -> str:
+    def text(self, value: Any) -> str:
         return _text(value, self.levels)
 
     def with_reference(self) -> "Measurement":

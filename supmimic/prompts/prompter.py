@@ -56,7 +56,7 @@ class Prompter:
             loaded = loaded.saying(self.scope.legend())
         self._labels = benchmark.manifest.label_words
         self.template = loaded.described(self.scope.legend(), self._labels)
-        self._hours = f"{benchmark.settings.window.end_hours:g}"
+        self._hours = f"{self.scope.hours:g}"
         self._titles = dict(benchmark.topics.select("diagnosis_id", "title").iter_rows())
         self._examples = self._solved(benchmark, origin) if self.template.examples else ""
 

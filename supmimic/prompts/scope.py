@@ -9,7 +9,8 @@ from polars import selectors
 
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError, did_you_mean
-from supmimic.prompts.measurements import Groups, Record, Row, measurement_groups
+from supmimic.prompts.measurements import Groups, Row, measurement_groups
+from supmimic.prompts.records import HOURS_COVERED, Record
 from supmimic.prompts.templates import Template
 from supmimic.prompts.views import LEGENDS, VIEWS, listing_rules, never_listed
 from supmimic.store import Benchmark
@@ -19,17 +20,16 @@ from supmimic.tables.cells import name_key
 from supmimic.tasks import Panels, read_edits
 
 if TYPE_CHECKING:
-    from supmimic.store.readings import Readings, StayReadings
+    from supmimic.store.readings import Readings
 
 STYLE_WORDS = {
     "sentences": "every column in sentences",
     "json": "JSON",
     "findings": "findings only",
 }
-SHIPPED_VIEWS = ("table", *STYLE_WORDS)  # none of which reads the readings
+TIMELESS_VIEWS = ("table", *STYLE_WORDS)  # none of which reads the readings
 # Without the misleading evidence there is no trap, and holding firm is no merit.
 EVIDENCE = ("concepts", "confounding_concepts", "misleading_concepts")
-HOURS_COVERED = "hours_covered"
 MAY_HAVE_BEEN_GIVEN = "A treatment may have been given unless the record says that it was not."
 
 
@@ -42,6 +42,8 @@ class Scope:
                 f"The view '{template.style}' comes from a plugin. Add its file with --plugin."
             )
         self._benchmark, self._template = benchmark, template
+        self._readings: Readings | None = None
+        self.hours = template.hours or benchmark.settings.window.end_hours
         topics = benchmark.topics.to_dicts()
         self._evidence = {
             topic["diagnosis_id"]: {name for key in EVIDENCE for name in topic.get(key) or ()}
@@ -57,7 +59,10 @@ class Scope:
         }
         self.hide = tuple(sorted(named))  # as the benchmark spells them
         chosen = set().union(*named.values())
-        gone = Panels(benchmark.columns).with_derived(chosen) if chosen else set()
+        gone: set[str] = set()
+        if chosen or template.hours:
+            gone = (panels := Panels(benchmark.columns)).with_derived(chosen)
+            gone |= self._of_whole_window(panels, origin) if template.hours else set()
         stored = "withheld" in benchmark.manifest.tables
         blanked = set(benchmark.table("withheld").columns if stored else ())
         self.groups: Groups = {}
@@ -96,7 +101,6 @@ class Scope:
         self._concepts = dict(benchmark.columns["feature", "concept"].rows())
         self._places = {stay_id: place for place, stay_id in enumerate(self._features["stay_id"])}
         self._row = lru_cache(maxsize=8)(self._read_row)  # one patient's questions come together
-        self._readings: Readings | None = None
         self._texts: dict[tuple[int, str | None, str | None], str] = {}
 
     @property
@@ -145,7 +149,7 @@ class Scope:
             )
         elif template.style == "findings":
             said.append(f"{rest} is not listed was about normal, absent, implied or unknown.")
-        elif template.style in ("table", "json"):
+        elif template.style in ("table", "json", "timeline"):
             said.append(f"{rest} is not listed was {unknown}.")
         if self._tells_unknown:
             said.append(MAY_HAVE_BEEN_GIVEN)
@@ -161,13 +165,15 @@ class Scope:
                 found.append(name)
             elif evidence:
                 shown = {each.concept.lower() for group in self.of(name).values() for each in group}
-                if (stored & evidence) - shown or self._lacks_readings(name):
+                # Its answers hold for the whole window.
+                is_cut = self.hours < self._benchmark.settings.window.end_hours
+                if is_cut or (stored & evidence) - shown or self._lacks_readings(name):
                     found.append(name)
         return found
 
     def _lacks_readings(self, topic: str) -> bool:
-        """Whether a plugin's view asks for the readings of what the topic's items edit."""
-        if self._template.style in SHIPPED_VIEWS:
+        """Whether the view asks for readings that the topic's edits have from no donor."""
+        if self._template.style in TIMELESS_VIEWS:
             return False
         items = with_optional_columns(self._benchmark.items.filter(diagnosis_id=topic))
         for stay_id, edits in items["stay_id", "edits"].rows():
@@ -178,20 +184,34 @@ class Scope:
         return False
 
     def _record(self, stay_id: int, edits: str | None) -> Record:
-        row = edited(self._row(stay_id), edits)
-        changed = {self._concepts.get(name, name) for name in read_edits(edits)[0]}
-        return Record(row, self._fetch, changed)
+        values, donor = read_edits(edits)
+        changed = {self._concepts.get(name, name) for name in values}
+        record = Record(edited(self._row(stay_id), edits), self._stored, changed, donor)
+        if self.hours < self._benchmark.settings.window.end_hours:
+            record.cut(int(self.hours))
+        return record
 
     def _read_row(self, stay_id: int) -> Row:
         return dict(zip(self._names, self._features.row(self._places[stay_id]), strict=True))
 
-    def _fetch(self, stay_id: int) -> "StayReadings":
+    def _stored(self) -> "Readings":
         if self._readings is None:
             from supmimic.store.readings import Readings  # Arrow is slow to import
 
             benchmark = self._benchmark
             self._readings = Readings(benchmark.layout, benchmark.manifest.readings_hash)
-        return self._readings.of(stay_id)
+        return self._readings
+
+    def _of_whole_window(self, panels: Panels, origin: object) -> set[str]:
+        """What is computed once from all hours, as a score is, and so cannot be shown earlier."""
+        window = self._benchmark.settings.window
+        if not window.start_hours < self.hours <= window.end_hours:
+            raise SupmimicError(
+                f"{origin}: hours must lie within the window of {self._benchmark.path}, which is "
+                f"from hour {window.start_hours:g} to {window.end_hours:g}."
+            )
+        timed = self._stored().summaries.keys()
+        return panels.with_derived(timed) - timed
 
 
 def view_in_words(template: Template) -> str:
@@ -200,6 +220,7 @@ def view_in_words(template: Template) -> str:
     holds = {
         STYLE_WORDS.get(template.style, template.style): True,
         f"without {', '.join(template.hide)} and what is derived": bool(template.hide),
+        f"first {template.hours} h, without the scores": bool(template.hours),
         "top K only": template.top_only,
         "shuffled": template.order == "shuffled",
         "reference ranges": template.ranges,

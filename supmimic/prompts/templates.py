@@ -199,7 +199,7 @@ def _default() -> dict[str, Any]:
 def _with_a_place_for_the_view(template: Template, *, always: bool = False) -> Template:
     """A user's own text gets {view} wherever it could otherwise mislead the model."""
     options = template.hide or template.top_only or template.ranges or template.order != "fixed"
-    options = options or always
+    options = options or bool(template.hours) or always
     if template.style == "table" and not options:
         return template
     texts = {name: getattr(template, name) for name in TEXTS}

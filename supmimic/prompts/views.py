@@ -6,12 +6,15 @@ A view is a function of `(groups, row)` under its name in `VIEWS`, with its lege
 import json
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import groupby
+from typing import Any
 
 from pydantic import BaseModel
 
 from supmimic._util.definitions import read_toml, shipped
-from supmimic.prompts.measurements import DOSE_UNKNOWN, STATISTICS, Groups, Measurement, Record, Row
+from supmimic.prompts.measurements import DOSE_UNKNOWN, STATISTICS, Groups, Measurement, Row
+from supmimic.prompts.records import Record
 
 FIVE_VALUES = (
     "Five values in a row are: first, last, lowest, highest, mean. One value means that all five "
@@ -19,6 +22,7 @@ FIVE_VALUES = (
 )
 ALL_LISTED = "What is not listed was not measured."
 SHARED = {"yes": "Yes", "no": "No", "0": "Zero"}
+EXTREMES, MOST_IN_AN_HOUR = ("lowest", "highest"), 4
 BOOLEANS = {"yes": "true", "no": "false"}
 
 View = Callable[[Groups, Record], str]
@@ -39,7 +43,7 @@ class ListingRules(BaseModel):
     names: dict[str, str]
 
 
-def table(groups: Groups, row: Row) -> str:
+def table(groups: Groups, row: Record, *, by_hour: bool = False) -> str:
     """A line for each measurement, under its heading. Yeses, noes and zeros share a line."""
     sections = []
     for heading, measurements in groups.items():
@@ -47,7 +51,9 @@ def table(groups: Groups, row: Row) -> str:
         shared: dict[str, list[str]] = {value: [] for value in SHARED}
         for measurement in measurements:
             cells = _cells(measurement.values(row), in_words=bool(measurement.levels))
-            if cells in shared and not measurement.reference:
+            if by_hour and (hours := _by_hour(measurement, row)):
+                lines.append(hours)
+            elif cells in shared and not measurement.reference:
                 shared[cells].append(measurement.display)
             elif cells == DOSE_UNKNOWN:
                 lines.append(f"{measurement.display}: {cells}")
@@ -121,6 +127,7 @@ VIEWS: dict[str, View] = {
     "sentences": sentences,
     "json": as_json,
     "findings": findings,
+    "timeline": partial(table, by_hour=True),
 }
 LEGENDS: dict[str, str] = {
     "table": FIVE_VALUES,
@@ -128,6 +135,9 @@ LEGENDS: dict[str, str] = {
     "findings": "The record lists vital signs and common tests whenever they were measured, and of "
     "the rest only what was present or clearly abnormal, or has no reference range. "
     '"1->2 (max 3)" gives the first and the last reading, and an extreme between them.',
+    "timeline": "A number in brackets is an hour from ICU admission, or a span of such hours. The "
+    "readings of each of those hours follow it, in order. A value without an hour holds for the "
+    "whole time; five are the first, last, lowest, highest and mean.",
 }
 
 
@@ -141,6 +151,36 @@ def never_listed() -> dict[str, str]:
     """The concepts that the style "findings" leaves out, each with the words for its kind."""
     left_out = listing_rules().left_out
     return {concept: kind for kind, concepts in left_out.items() for concept in concepts}
+
+
+def _by_hour(each: Measurement, row: Record) -> str:
+    """Such as `Heart rate (/min): [0] 88, 95 [1 to 3] 102`. Empty if it has no readings in time."""
+    if not (readings := each.readings(row)):
+        return ""
+    is_total = "total" in row.stored().summaries[each.concept].statistics.values()
+    spans: list[tuple[int, int, str]] = []
+    for hour, own in groupby(readings, lambda reading: reading[0] // 60):
+        text = _hour(each, [value for _, value in own], is_total=is_total)
+        goes_on = spans and spans[-1][1:] == (hour - 1, text)
+        spans.append((spans.pop()[0] if goes_on else hour, hour, text))
+    hours = " ".join(f"[{a if a == b else f'{a} to {b}'}] {text}" for a, b, text in spans)
+    # A monitor's readings are a sample, which may lack its extremes.
+    values, read = each.values(row), {each.text(value) for _, value in readings}
+    ends = {"total": values.get("")} if is_total else {end: values.get(end) for end in EXTREMES}
+    more = [f"{end} {text}" for end, text in ends.items() if text and text not in read]
+    more += [f"normal {each.reference}"] if each.reference else []
+    name = f"{each.display} ({each.unit})" if each.unit else each.display
+    return f"{name}: {hours} ({', '.join(more)})" if more else f"{name}: {hours}"
+
+
+def _hour(each: Measurement, values: list[Any], *, is_total: bool) -> str:
+    """Of many readings, only the first, the extremes and the last."""
+    if is_total:
+        return each.text(math.fsum(values))
+    if len(values) > MOST_IN_AN_HOUR and DOSE_UNKNOWN not in values:
+        places = {0, values.index(min(values)), values.index(max(values)), len(values) - 1}
+        values = [values[place] for place in sorted(places)]
+    return ", ".join(text for text, _ in groupby(map(each.text, values)))
 
 
 def _finding(each: Measurement, row: Row) -> str | None:

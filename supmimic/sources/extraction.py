@@ -33,7 +33,7 @@ from supmimic.sources.reader import Scan
 from supmimic.sources.source import Source
 from supmimic.store import SCHEMAS, Tables, conform
 from supmimic.store.layout import READINGS
-from supmimic.store.readings import write_readings
+from supmimic.store.readings import Summary, write_readings
 
 # The tables and macros that a database's own steps use, and the steps that follow those.
 FIRST_STEPS = ("dictionary", "events", "units", "readings", "results")
@@ -264,7 +264,7 @@ def _rule_tables(concepts: Dictionary, settings: Settings) -> Tables:
 def _rule(concept: Concept) -> dict[str, Any]:
     low, high = concept.limits or (-math.inf, math.inf)
     normal_low, normal_high = concept.normal or (None, None)
-    as_written = {"summary", "unit", "decimals", "fractions", "cutoffs", "absent"}
+    as_written = {"summary", "unit", "decimals", "fractions", "cutoffs", "absent", "given"}
     return concept.model_dump(include=as_written) | {
         "is_binary": concept.type == "binary",
         "is_kept": concept.has_times and concept.summary != "none",
@@ -329,7 +329,15 @@ def _keep_readings(db: Database, concepts: Dictionary, stay_ids: pl.Series, path
         db.query("FROM kept_readings(?, ?)", int(ids[0]), int(ids[-1]))
         for ids in np.array_split(stay_ids.to_numpy(), count)
     )
-    write_readings(path, parts, {name: each.meanings for name, each in concepts.items()})
+    summaries = {
+        name: Summary(
+            {column: statistic for statistic, column in columns.items()},
+            each.meanings[0] if each.meanings and each.absent is not None else each.absent,
+        )
+        for name, each in concepts.items()
+        if each.has_times and (columns := dictionary.column_names(name, each))
+    }
+    write_readings(path, parts, {name: each.meanings for name, each in concepts.items()}, summaries)
 
 
 def _features(

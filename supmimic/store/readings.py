@@ -5,21 +5,23 @@ The footer holds a hash of the rows, and the manifest names that hash. No other 
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
 from supmimic.store.layout import READINGS, Layout
 
 ROW_GROUP = 1 << 15  # about 50 stays, which are read to get one
-HASH, LEVELS = b"supmimic.hash", b"supmimic.levels"
+HASH, LEVELS, SUMMARIES = b"supmimic.hash", b"supmimic.levels", b"supmimic.summaries"
 SCHEMA = pa.schema(
     {
         "stay_id": pa.int64(),
@@ -37,23 +39,34 @@ WRITER_OPTIONS = {
     "store_schema": False,  # so that any reader takes `concept` for plain text
 }
 
-Value = bool | float | str
+Value = bool | float | str | None  # None is a dose that could not be read
 StayReadings = dict[str, list[tuple[int, Value]]]  # each concept's minutes and values, in order
-Levels = Mapping[str, list[Value]]  # by concept: what 0, 1, ... stand for. Empty for a number.
+Levels = Mapping[str, Sequence[Value]]  # by concept: what 0, 1, ... stand for. Empty for a number.
 
 
-def write_readings(path: Path, parts: Iterable[pa.Table], levels: Levels) -> None:
+class Summary(NamedTuple):
+    """How a concept's columns follow from its readings."""
+
+    statistics: dict[str, str]  # by column
+    absent: Value  # what it means to have no reading, if anything
+
+
+def write_readings(
+    path: Path, parts: Iterable[pa.Table], levels: Levels, summaries: Mapping[str, Summary]
+) -> None:
     """Writes rows that are sorted by stay, concept and minute, one part at a time.
 
     `levels` has every concept, and the column `concept` of the parts is a position in it.
+    `summaries` has those with times.
     """
-    names, meanings = pa.array(list(levels)), json.dumps(levels)
+    names = pa.array(list(levels))
+    footer = {LEVELS: json.dumps(levels), SUMMARIES: json.dumps(summaries)}
     hashes = {name: hashlib.sha256() for name in SCHEMA.names}
 
     def write(part: pa.Table) -> None:
         columns = {name: part[name].combine_chunks() for name in SCHEMA.names}
         for name, column in columns.items():
-            hashes[name].update(column.to_numpy())
+            hashes[name].update(column.to_numpy(zero_copy_only=False))
         columns["concept"] = pa.DictionaryArray.from_arrays(columns["concept"], names)
         writer.write_table(pa.table(columns, SCHEMA), ROW_GROUP)
 
@@ -64,8 +77,8 @@ def write_readings(path: Path, parts: Iterable[pa.Table], levels: Levels) -> Non
             writing.result()
             writing = pool.submit(write, part)
         writing.result()
-        whole = hashlib.sha256(meanings.encode() + b"".join(e.digest() for e in hashes.values()))
-        writer.add_key_value_metadata({HASH: whole.hexdigest(), LEVELS: meanings})
+        whole = digest(*footer.values(), *(each.hexdigest() for each in hashes.values()))
+        writer.add_key_value_metadata({HASH: whole, **footer})
 
 
 def readings_hash(path: Path) -> str | None:
@@ -91,8 +104,8 @@ class Readings:
         self._remedy = f"Run `supmimic build SOURCE --out {layout.root}` with its settings again"
         if wanted is None:
             raise SupmimicError(
-                f"This view shows readings in time, and {layout.root} has none. {self._remedy}: "
-                "its runs are kept. An imported table has no times, so choose another style for it."
+                f"The template needs readings in time, and {layout.root} has none. {self._remedy}: "
+                "its runs are kept. An imported table has no times, so choose another template."
             )
         self._path = layout.root / READINGS
         # The cache also has those of another window, which a sweep asks for.
@@ -101,7 +114,9 @@ class Readings:
             found = next(path for path in places if readings_hash(path) == wanted)
             # It stays open, so that a rebuild does not change what a running command shows.
             self._file = pq.ParquetFile(found, page_checksum_verification=True)
-        footer = self._file.metadata
+            footer = self._file.metadata
+            summaries = json.loads(footer.metadata[SUMMARIES])
+        self.summaries = {concept: Summary(*each) for concept, each in summaries.items()}
         self._levels: Levels = json.loads(footer.metadata[LEVELS])
         stays = (footer.row_group(n).column(0).statistics for n in range(footer.num_row_groups))
         ends = [(each.min, each.max) for each in stays]
@@ -123,7 +138,7 @@ class Readings:
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except (StopIteration, OSError, pa.ArrowException):
+        except (StopIteration, KeyError, OSError, pa.ArrowException):
             raise SupmimicError(
                 f"{self._path} is missing, damaged or of another build. {self._remedy}."
             ) from None

@@ -53,7 +53,7 @@ def test_a_stay_is_found_across_row_groups_and_damage_is_refused(tmp_path, monke
     rows["minute"] = pa.array(rows["minute"], pa.int32())
     table = pa.table(rows | {"concept": pa.array([0, 0, 0, 1, 0], pa.int16())})
     path = tmp_path / "readings.parquet"
-    write_readings(path, [table[:3], table[:0], table[3:]], {"a": [], "b": [False, True]})
+    write_readings(path, [table[:3], table[:0], table[3:]], {"a": [], "b": [False, True]}, {})
     readings = Readings(Layout(tmp_path), written := readings_hash(path))
     assert readings.of(3) == {"a": [(-5, 2), (1, 3)], "b": [(0, True)]}
     assert readings.of(2) == readings.of(5) == readings.of(8) == {}
