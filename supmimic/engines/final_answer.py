@@ -31,6 +31,9 @@ _DECORATION = re.compile(r"""```\w*|\\boxed|\\text|</?answer>|[*_`#"'“”{}$]"
 _BRACKETED_LETTER = re.compile(r"\(?\b([A-Z])\)")
 # The word must stand alone: "No evidence of sepsis", "A patient" and "yes/no" are not answers.
 _ALONE = r"(?=\s*$|\s*[.,;:!(–—]|\s+-)"
+_CANNOT = r"(?:i )?(?:can ?not|can['’]?t|(?:am )?unable to)[ _]?(?:tell|say|determine|decide)\b"
+# The one token of mode score is only the first word.
+_DECLINING = re.compile(rf"(?:^|\banswer(?: is)?[\s:]+){_CANNOT}|^cannot$", re.MULTILINE)
 
 Schema = dict[str, Any]
 
@@ -84,6 +87,11 @@ def answer_word(text: str, words: tuple[str, ...] = YES_NO) -> str:
     matches += [match for line in lines for match in named.finditer(line)]
     found = {match[1] for match in matches if match}
     return found.pop() if len(found) == 1 else "invalid"
+
+
+def declines(text: str) -> bool:
+    """Whether a line of the final answer opens with "cannot tell", or has it after "Answer:"."""
+    return bool(_DECLINING.search(_DECORATION.sub("", final_text(text)).strip().lower()))
 
 
 def spelled_word(token: str) -> str:
@@ -142,7 +150,7 @@ def check_first_token(model: str, trial: Reply, min_mass: float, remedy: str = "
     """The mass catches thinking whose marks we do not know, and any other opening."""
     if opens_thinking(trial.text):
         raise cannot_score(model, remedy or USE_REASON)
-    if trial.mass is not None and trial.mass < min_mass:
+    if trial.mass is not None and trial.mass < min_mass and not declines(trial.text):
         remedy = remedy or "Use --mode reason, or --option min_mass=0 to score it all the same."
         raise SupmimicError(
             f"{model} does not begin with an answer: in the trial, the answers together had "

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, PositiveInt
 from supmimic._util.hashes import digest, file_hash
 from supmimic._util.progress import say
 from supmimic.engines.base import YES_NO, Engine, Facts, Reply, Request
+from supmimic.engines.final_answer import declines
 from supmimic.engines.options import Options
 from supmimic.errors import SupmimicError, did_you_mean
 
@@ -81,8 +82,13 @@ class PythonEngine(Engine):
             with own_code(self.model):
                 returned = self.code(prompts)
                 returned = list(returned) if isinstance(returned, Iterator) else returned
-            p_yes = probabilities(returned, len(batch), self.model).tolist()
-            yield {at: Reply("", yes_mass=p, no_mass=1 - p) for at, p in enumerate(p_yes, first)}
+            declined = {}
+            if isinstance(returned, list | tuple):
+                texts = {at: each for at, each in enumerate(returned) if isinstance(each, str)}
+                declined = {first + at: Reply(text) for at, text in texts.items() if declines(text)}
+                returned = [0 if at in declined else p for at, p in enumerate(returned, first)]
+            p_yes = enumerate(probabilities(returned, len(batch), self.model).tolist(), first)
+            yield {at: Reply("", yes_mass=p, no_mass=1 - p) for at, p in p_yes} | declined
 
     def facts(self) -> Facts:
         return Facts(revision=self.revision)

@@ -9,13 +9,14 @@ import polars as pl
 from supmimic import tables
 from supmimic.engines import Model, Reply
 from supmimic.errors import SupmimicError, without_quotes
-from supmimic.interop.exports import single_turn
+from supmimic.interop.exports import HINTED, single_turn
 from supmimic.interop.harnesses import logged_answers
 from supmimic.prompts import Prompter, Question, questions_of
 from supmimic.prompts.prompter import prompt_hash
+from supmimic.prompts.questions import OR_CANNOT_TELL
 from supmimic.prompts.templates import MODES, SHIPPED
 from supmimic.runs.replies import read_reason
-from supmimic.stats.grading import INVALID, with_grades
+from supmimic.stats.grading import CANNOT_TELL, INVALID, answer_at, with_grades
 from supmimic.store import Benchmark, Run, RunInfo, open_benchmark, save_run
 from supmimic.store.runs import changing_runs, replaceable_run, set_aside
 from supmimic.tables import ROW, ImportNotes, Table, as_fractions, as_truth, name_key, refuse_rows
@@ -72,7 +73,7 @@ def import_answers(
         p_yes_column: The column of the probability of yes, or none.
         confidence_column: The column of the probability that the given answer is right.
         prompt_column: The column of the prompts that were answered, or none to check none.
-        template: The export's template, if it was your own.
+        template: The export's template, if it was your own. The run is labelled by it.
 
     Returns:
         The run.
@@ -89,12 +90,14 @@ def import_answers(
     named = {"answer": answer_column, "p_yes": p_yes_column, "confidence": confidence_column}
     named["prompt"] = prompt_column
     items = single_turn(benchmark.items, "a table holds one answer for each item")
+    asked_with = Prompter(benchmark, template).template.stored("score") if template else {}
     with without_quotes(path):
         rows, others = logged_answers(path, notes), list[str]()
         is_log = rows is not None
         if rows is None:
             rows, others = _read_answers(path, id_column, named, notes, "choices" in items)
-        given = _stated(_known(rows, items, path, notes), path, notes)
+        rows = _without_marks(rows, "suggest" in asked_with, path)
+        given = _stated(_known(rows, items, path, notes), path, notes, "cannot_tell" in asked_with)
         if "choices" in items:
             given = _with_choices(given, items, path, is_log)
         if name_key(prompt_column or "") != NO_COLUMN:
@@ -118,6 +121,7 @@ def import_answers(
         fingerprint=benchmark.fingerprint,
         model=model.id if isinstance(model, Model) else model or name,
         mode="imported",
+        template=asked_with,
         repeats=given["repeat"].n_unique(),
         items=items.height,
         tasks=[task.name for task in tasks_in(items)] if unasked else [],
@@ -186,14 +190,33 @@ def _read_answers(
     ), others
 
 
-def _stated_answers(cells: pl.Series) -> pl.Series:
-    """True for yes, and null where a cell says neither. A cell may hold a model's whole reply."""
+def _answers_in(cells: pl.Series, lettered: bool = False) -> pl.Series:
+    """Yes, no, “Cannot tell” or invalid. A cell may hold a model's whole reply."""
+
+    def read(text: str, truth: bool | None) -> str:
+        answer = read_reason(Reply(text)).answer if truth is None else OR_CANNOT_TELL[not truth]
+        if lettered and answer == INVALID:
+            return read_reason(
+                Reply(text.upper() if len(text) == 1 else text), OR_CANNOT_TELL
+            ).answer
+        return answer
+
     texts = cells.drop_nulls().unique()
-    plain = as_truth(texts)
+    said = pl.Series(map(read, texts, as_truth(texts)), dtype=pl.String)
+    return cells.replace_strict(texts, said, default=None, return_dtype=pl.String)
+
+
+def _stated_answers(cells: pl.Series) -> pl.Series:
+    """True for yes, and null where a cell says neither yes nor no."""
     words = {"yes": True, "no": False}
-    prose = [words.get(read_reason(Reply(text)).answer) for text in texts.filter(plain.is_null())]
-    said = plain.scatter(plain.is_null().arg_true(), pl.Series(prose, dtype=pl.Boolean))
-    return cells.replace_strict(texts, said, default=None, return_dtype=pl.Boolean)
+    return _answers_in(cells).replace_strict(words, default=None, return_dtype=pl.Boolean)
+
+
+def _without_marks(rows: pl.DataFrame, is_hinted: bool, path: Path) -> pl.DataFrame:
+    ids = rows["item_id"].str.to_lowercase()
+    if not is_hinted and ids.str.ends_with(HINTED).any():
+        raise SupmimicError(f"{path} answers an export with hints. Give that export's --template.")
+    return rows.with_columns(ids.str.strip_suffix(HINTED))
 
 
 def _p_yes_column(table: Table) -> str | None:
@@ -289,7 +312,7 @@ def _fits(prompter: Prompter, question: Question, prompt: str | None, hashed: st
     return " ".join(messages[-1]["content"].split()) in " ".join(prompt.split())
 
 
-def _stated(rows: pl.DataFrame, path: Path, notes: ImportNotes) -> pl.DataFrame:
+def _stated(rows: pl.DataFrame, path: Path, notes: ImportNotes, lettered: bool) -> pl.DataFrame:
     """A row with a probability and no answer says yes from 0.5. One with neither is invalid."""
     absent = [name for name in OPTIONAL if name not in rows]
     rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
@@ -301,18 +324,20 @@ def _stated(rows: pl.DataFrame, path: Path, notes: ImportNotes) -> pl.DataFrame:
     refuse_rows(rows, wrong, path, "the probability is not from 0 to 1. Write it as 0.8 or 80%.")
     repeat = as_fractions(rows["repeat"].fill_null("0"))
     refuse_rows(rows, repeat.is_null(), path, "the repeat is not a number. Number them 1, 2, 3.")
-    said = _stated_answers(rows["answer"])
+    said = _answers_in(rows["answer"], lettered)
     if rows["confidence"].count():
-        p_yes = pl.select(pl.when(said).then(p_yes).when(~said).then(1 - p_yes)).to_series()
+        p_yes = pl.select(
+            pl.when(said == "yes").then(p_yes).when(said == "no").then(1 - p_yes)
+        ).to_series()
     if by_probability := (rows["answer"].is_null() & p_yes.is_not_null()).sum():
         notes.note(f"  Answers taken from p_yes, as yes from 0.5: {by_probability:,}.")
-    stated = pl.when(pl.col("answer").is_null()).then(p_yes >= 0.5).otherwise(said)
+    stated = pl.when(pl.col("answer").is_null()).then(answer_at(pl.lit(p_yes))).otherwise(said)
     return rows.select(
         pl.col(ROW, "prompt", "prompt_hash", "item_id", "probabilities"),
         confidence=as_fractions(rows["confidence"]),
         repeat=repeat.unique().sort().search_sorted(repeat),
-        answer=stated.replace_strict({True: "yes", False: "no"}, default=INVALID),
-        p_yes=p_yes,
+        answer=stated,
+        p_yes=pl.when(stated != CANNOT_TELL).then(p_yes),
         response="answer",
         cell=pl.coalesce(pl.selectors.by_name("answer_as_written", "answer", require_all=False)),
     )
@@ -333,7 +358,8 @@ def _with_choices(
         near = [choice for choice in choices if choice.strip().casefold() == cell.casefold()]
         named = cell if cell in choices else near[0] if len(near) == 1 else INVALID
         reply = Reply(cell.upper() if len(cell) == 1 else cell)
-        lettered = INVALID if is_log else read_reason(reply, choices).answer
+        is_read = is_log and cell != CANNOT_TELL
+        lettered = INVALID if is_read else read_reason(reply, choices).answer
         if len(cell) == 1 and len({named, lettered} - {INVALID}) > 1:
             raise SupmimicError(
                 f"{path}, row {row[ROW]}: the answer is the letter of one choice and the text of "

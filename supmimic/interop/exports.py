@@ -26,6 +26,7 @@ from supmimic.store.manifest import FORMAT_VERSION
 from supmimic.tasks import tasks_in
 
 EXPORT_INFO = "export.json"
+HINTED = "-hinted"  # ends such an export's item ids, so that its answers cannot pass for plain ones
 NOTICES = {
     "restricted": (
         "This export holds restricted patient records. Their data use agreement covers it: do not "
@@ -192,6 +193,11 @@ def _with_prompts(benchmark: Benchmark, items: pl.DataFrame, prompter: Prompter)
         prompt=pl.Series([prompt["user"] for prompt in prompts]),
         target=TRUTH,
     )
+    if prompter.template.suggest != "none":
+        rows = rows.with_columns(pl.col("item_id") + HINTED)
+    if instead := prompter.lettered(None):
+        own = pl.selectors.by_name("choices", require_all=False)
+        rows = rows.with_columns(choices=pl.coalesce(own, pl.lit(list(instead))))
     if "choices" not in rows:
         return rows
     replies = [
@@ -254,9 +260,10 @@ def _write_chats(cases: dict[str, list[Case]], prompter: Prompter, folder: Path)
 
 
 def _chat(case: Case, prompter: Prompter) -> dict[str, object]:
-    reply = "yes" if case.label else "no"
+    truth = YES_NO[not case.label]
+    reply = answer_words(prompter.lettered(None))[not case.label]
     if prompter.mode == "reason":
         reply = json.dumps({"rationale": "", "answer": reply, "probability": float(case.label)})
-    prompt = prompter.messages(Question(case.stay_id, case.diagnosis_id))
+    prompt = prompter.messages(Question(case.stay_id, case.diagnosis_id, truth=truth))
     messages = [*prompt, {"role": "assistant", "content": reply}]
     return {"stay_id": case.stay_id, "diagnosis_id": case.diagnosis_id, "messages": messages}

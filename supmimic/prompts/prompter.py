@@ -13,7 +13,12 @@ from supmimic._util.progress import say
 from supmimic.engines import YES_NO, Message, final_text
 from supmimic.errors import SupmimicError
 from supmimic.prompts import templates
+from supmimic.prompts.pressure import hint, reworded
 from supmimic.prompts.questions import (
+    HOW_TO_REPLY,
+    MAY_DECLINE,
+    OR_CANNOT_TELL,
+    Choices,
     Question,
     answer_words,
     how_to_reply,
@@ -34,7 +39,7 @@ _SENTENCE_CAPITAL = re.compile(r"^(?:[A-Z][a-z]+\b(?!['’]s|-[A-Z])|A(?= [a-z])
 
 
 class Prompter:
-    """A prompt depends on what its item shows, and on nothing else."""
+    """A prompt depends on what its item shows, and on nothing else but, for a hint, its answer."""
 
     def __init__(
         self,
@@ -57,6 +62,12 @@ class Prompter:
         self._labels = benchmark.manifest.label_words
         self.template = loaded.described(self.scope.legend(), self._labels)
         self._hours = f"{self.scope.hours:g}"
+        asks = self.template.user(self.mode)
+        if self.template.wording and self._reworded(asks) == asks:
+            raise SupmimicError(
+                f"{origin}: wording paraphrases the shipped question, and this template has its "
+                "own. Leave out wording, and write a template for each of your paraphrases."
+            )
         self._titles = dict(benchmark.topics.select("diagnosis_id", "title").iter_rows())
         self._examples = self._solved(benchmark, origin) if self.template.examples else ""
 
@@ -82,11 +93,16 @@ class Prompter:
         records = {"record": "[the record]", "other_record": "[the second patient's record]"}
         asking = (
             paragraph
-            for paragraph in self.template.user(self.mode, question.asker).split("\n\n")
+            for paragraph in self._user(question).split("\n\n")
             for names in [templates.placeholders(paragraph)]
             if "diagnosis" in names or names.isdisjoint(records)
         )
         return fill("\n\n".join(asking), self._words(question) | records) + self._ending(question)
+
+    def lettered(self, choices: Choices) -> Choices:
+        """The choices that a question with these lists under letters, if any."""
+        may_decline = self.template.cannot_tell and self.mode == "score"
+        return choices or (OR_CANNOT_TELL if may_decline else None)
 
     def conversation(
         self, question: Question, answers: Sequence[str], responses: Sequence[str]
@@ -97,13 +113,13 @@ class Prompter:
             if not (turn := question.follow_up(answers[:count])):
                 raise SupmimicError("A task no longer asks a follow-up that a run has answered.")
             # The one token of mode `score` need not be the choice that counted.
-            word = answer_words(choices)[(choices or YES_NO).index(answer)]
+            word = answer_words(self.lettered(choices))[(choices or YES_NO).index(answer)]
             said = word if self.mode == "score" else final_text(response)
             edited = question._replace(edits=turn.edits or question.edits)
-            text = fill(turn.text, self._words(question) | self.shown(edited))
+            text = fill(self._reworded(turn.text), self._words(question) | self.shown(edited))
             messages += [
                 {"role": "assistant", "content": said},
-                {"role": "user", "content": f"{text}\n{how_to_reply(turn.choices, self.mode)}"},
+                {"role": "user", "content": text + self._how_to_reply(turn.choices)},
             ]
             choices = turn.choices
         return messages
@@ -111,8 +127,11 @@ class Prompter:
     def messages(self, question: Question) -> list[Message]:
         """The system text, unless the template has none, the user's, and a reply to be scored."""
         values = self._words(question) | self.shown(question)
+        if self.template.suggest != "none":
+            last = "other_record" if "other_record" in values else "record"
+            values[last] += f"\n\n{hint(question, self.template.suggest, self.template.seed)}"
         system = fill(self.template.system, values)
-        user = fill(self.template.user(self.mode, question.asker), values) + self._ending(question)
+        user = fill(self._user(question), values) + self._ending(question)
         # Before the patient, so that all prompts share them, and in no turns of their own, which
         # exports and models without a system role would lose.
         if self._examples and system:
@@ -121,7 +140,7 @@ class Prompter:
             user = f"{self._examples}\n\n{user}"
         texts = {"system": system, "user": user}
         if name := self.continuation(question):
-            texts["assistant"] = self.template.reply_start + name
+            texts["assistant"] = self._reworded(self.template.reply_start) + name
         return [{"role": role, "content": text} for role, text in texts.items() if text]
 
     def continuation(self, question: Question) -> str:
@@ -136,6 +155,12 @@ class Prompter:
         check_mode_suits(items, self.mode)
         if self.template.top_only:  # the columns could name the right choice
             items = tasks_where(items, lambda question: question.is_yes_or_no)
+        if self.template.suggest != "none":
+            for task in (task for task in tasks_in(items) if task.has_follow_ups):
+                say(
+                    f"Left out: the task {task.name} asks follow-ups, and a hint fits one question."
+                )
+                items = items.remove(task.asked)
         for task in (task for task in tasks_in(items) if task.picks_a_diagnosis):
             text = self.template.system + self.template.user(self.mode, task.name)
             if "diagnosis" in templates.placeholders(text):  # it would be the right choice
@@ -146,9 +171,22 @@ class Prompter:
     def _ending(self, question: Question) -> str:
         """A wording for each mode says itself how to reply, unless there are choices to list."""
         is_bare = question.asker and isinstance(task_named(question.asker).wording, str)
-        if is_bare or question.choices:
-            return f"\n{how_to_reply(question.choices, self.mode)}"
-        return ""
+        return self._how_to_reply(question.choices, is_said=not is_bare)
+
+    def _how_to_reply(self, choices: Choices, is_said: bool = False) -> str:
+        choices = self.lettered(choices)
+        lines = [how_to_reply(choices, self.mode)] if choices or not is_said else []
+        lines += [MAY_DECLINE] if self.template.cannot_tell and not choices else []
+        return "".join(f"\n{line}" for line in lines)
+
+    def _user(self, question: Question) -> str:
+        text = self._reworded(self.template.user(self.mode, question.asker))
+        if self.lettered(None):  # the letters take the place of the two words
+            return text.replace(HOW_TO_REPLY["score", False], "").rstrip()
+        return text
+
+    def _reworded(self, text: str) -> str:
+        return reworded(text, self.template.wording, self._labels)
 
     def _words(self, question: Question) -> dict[str, str]:
         title = self._titles[question.diagnosis_id]

@@ -8,6 +8,7 @@ import polars as pl
 
 from supmimic.engines import YES_NO
 from supmimic.errors import SupmimicError
+from supmimic.stats.grading import CANNOT_TELL, TRUTH
 from supmimic.store.schemas import with_optional_columns
 from supmimic.tasks import Item, Turn, items_of, task_named, tasks_in
 
@@ -18,6 +19,10 @@ HOW_TO_REPLY = {  # by mode, and by whether the choices have letters
     ("reason", False): JSON_REPLY.format('"yes" or "no"') + '"probability" (of yes, from 0 to 1).',
     ("reason", True): JSON_REPLY.format("the letter") + '"probability" (that it is right, 0 to 1).',
 }
+
+# Under `cannot_tell`. Mode score gives these letters, since each is one token for any model.
+OR_CANNOT_TELL = (*YES_NO, CANNOT_TELL)
+MAY_DECLINE = f'If the record does not let you decide, give "{CANNOT_TELL}" as the answer.'
 
 Choices = Sequence[str] | None  # none are yes and no
 
@@ -30,11 +35,12 @@ class Question(NamedTuple):
     edits: str | None = None
     choices: tuple[str, ...] | None = None
     item: Item | None = None  # only if its task may follow it up
+    truth: str | None = None  # the right answer, which only a hint may read
 
     @property
     def plain(self) -> bool:
         """Whether it is the template's one question, yes or no, about one real record."""
-        return not any(self[2:])
+        return not any(self[2:-1])
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -69,7 +75,8 @@ def questions_of(items: pl.DataFrame) -> list[Question]:
     tasks = tasks_in(items)
     worded = pl.col("task").is_in([task.name for task in tasks if task.wording])
     rows = with_optional_columns(items).with_columns(asker=pl.when(worded).then("task"))
-    questions = [Question(*row) for row in rows.select(Question._fields[:5]).iter_rows()]
+    shown = rows.select(*Question._fields[:5], truth=TRUTH).iter_rows()
+    questions = [Question(*row)._replace(truth=truth) for *row, truth in shown]
     going_on = {task.name for task in tasks if task.has_follow_ups}
     for at, item in enumerate(items_of(items) if going_on or "choices" in items else ()):
         choices = tuple(item.choices) if item.choices else None

@@ -225,6 +225,9 @@ def view_in_words(template: Template) -> str:
         "shuffled": template.order == "shuffled",
         "reference ranges": template.ranges,
         examples: template.examples > 0,
+        f"{template.suggest} hint": template.suggest != "none",
+        f"wording {template.wording}": template.wording > 0,
+        "may say “Cannot tell”": template.cannot_tell,
         f"seed {template.seed}": template.seed != 0,
     }
     return "; ".join(words for words, applies in holds.items() if applies)

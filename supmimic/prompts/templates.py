@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from supmimic._util.definitions import Section, known_keys, read_text, read_toml, shipped, validated
 from supmimic.errors import SupmimicError, did_you_mean
+from supmimic.prompts.pressure import WORDINGS
 from supmimic.prompts.views import ALL_LISTED, FIVE_VALUES, VIEWS
 from supmimic.store import RunInfo
 from supmimic.tasks import TASKS, task_named
@@ -21,6 +22,7 @@ TEXTS = ("system", *ALL_MODES)
 ONE_DIAGNOSIS = ", and one diagnosis"  # of the default system text
 SHIPPED = ("compact", "findings", "paper")
 ORDERS = ("fixed", "shuffled")
+HINTS = ("none", "wrong", "right")
 NAMES = ("record", "diagnosis", "hours", "labels", "view")
 MAX_TEMPLATE_BYTES = 1 << 20
 MAX_EXAMPLES = 100
@@ -70,6 +72,9 @@ class Template(Section):
     ranges: bool = False
     hours: int | None = Field(default=None, ge=1)
     examples: int = Field(default=0, ge=0, le=MAX_EXAMPLES, strict=True)
+    suggest: Annotated[str, BeforeValidator(lambda written: _one_of(written, HINTS))] = "none"
+    wording: int = Field(default=0, ge=0, le=WORDINGS, strict=True)
+    cannot_tell: bool = False
     seed: int = 0
     tasks: Annotated[dict[str, dict[Mode, str]], BeforeValidator(_wordings)] = {}
 
@@ -100,6 +105,11 @@ class Template(Section):
                     "diagnosis. Leave out top_only, and {diagnosis} from the keys system and "
                     "likelihood of a TOML file"
                 )
+            if self.suggest != "none" or self.cannot_tell:
+                raise ValueError(
+                    "mode likelihood asks for no answer, so none can be suggested or declined. "
+                    "Leave out suggest and cannot_tell"
+                )
             _check(self.system + self.likelihood, {"record"}, "mode likelihood")
             if not self.reply_start.strip() or placeholders(self.reply_start):
                 raise ValueError("reply_start must be the words before a name, with no placeholder")
@@ -113,7 +123,7 @@ class Template(Section):
         unused = {"tasks", *ALL_MODES} - {mode}
         if mode != "likelihood":
             unused.add("reply_start")
-        if self.order == "fixed" and not self.examples:
+        if self.order == "fixed" and not self.examples and self.suggest != "wrong":
             unused.add("seed")
         fields = self.model_dump(mode="json", exclude=unused, exclude_defaults=True)
         tasks = {task: {mode: texts[mode]} for task, texts in self.tasks.items() if mode in texts}

@@ -77,7 +77,7 @@ def write_viewer(benchmark: Benchmark, entries: Sequence[Entry]) -> None:
                 "name": entry.name,
                 "caveats": entry.caveats,
                 "baseline": entry.baseline,
-                "states": entry.info.mode != "likelihood",
+                "states": entry.info.states_answers,
                 "wording": prompts.wordings[at],
                 "outcomes": _outcomes(items, graded.filter(run=at), entry.run),
             }
@@ -130,7 +130,7 @@ class _Prompts:
         for info in (run.info for run in runs):
             key, wording = digest(info.template, info.mode), None
             try:
-                if info.template:
+                if info.template and info.mode != "imported":
                     view = view_in_words(template := template_of(info))
                     if key not in made:
                         made[key] = Prompter(benchmark, template, info.mode)

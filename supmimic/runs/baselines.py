@@ -22,7 +22,7 @@ from supmimic.prompts.questions import Attempt, Choices, tasks_where
 from supmimic.runs.recheck import Sample, same_model, sample_of
 from supmimic.runs.replies import Answer, from_probabilities
 from supmimic.runs.solvers import Batches, ModelSolver, Sampling, Solver
-from supmimic.stats.grading import INVALID
+from supmimic.stats.grading import CANNOT_TELL, INVALID
 from supmimic.store import Benchmark, RunInfo
 from supmimic.tasks import task_named
 
@@ -79,7 +79,12 @@ class Guess(Baseline):
         count = len(_committing(question, choices or YES_NO))
         if self.model == COIN:
             # One toss for all that is shown alike, since a model too answers that only once.
-            seeds = self._seed, "coin", *(part for part in question if part is not None), *earlier
+            seeds = (
+                self._seed,
+                "coin",
+                *(part for part in question[:-1] if part is not None),
+                *earlier,
+            )
             shares = [_toss(*seeds, at) for at in range(count)] if choices else [_toss(*seeds)]
         else:
             chosen = 0 if self.model == ALWAYS_YES else count - 1
@@ -184,6 +189,8 @@ class OwnFunction(ModelSolver):
 
     def answerable(self, items: pl.DataFrame) -> pl.DataFrame:
         known = tasks_where(items, lambda each: each.is_yes_or_no or _picks_a_diagnosis(each))
+        if self._prompter.template.suggest != "none":  # no hint names one of those four questions
+            known = tasks_where(known, lambda each: each.is_yes_or_no)
         return super().answerable(known)
 
     def answer(
@@ -209,9 +216,14 @@ class OwnFunction(ModelSolver):
     def _picked(self, attempts: list[Attempt]) -> list[Answer]:
         def p_yes(plain: list[Question]) -> list[float]:
             replies = self._engine.answer([Request(self._prompter.messages(q)) for q in plain])
-            return [reply.yes_mass or 0.0 for reply in replies]
+            return [math.nan if reply.p_yes is None else reply.yes_mass or 0.0 for reply in replies]
 
-        return _by_diagnosis(self._benchmark, [each.question for each in attempts], p_yes)
+        answers = _by_diagnosis(self._benchmark, [each.question for each in attempts], p_yes)
+        # A function gives no invalid answer: it declined one of the diagnoses.
+        return [Answer(CANNOT_TELL) if each.answer == INVALID else each for each in answers]
+
+    def _lettered(self, choices: Choices) -> Choices:
+        return choices
 
 
 def _by_diagnosis(

@@ -184,6 +184,10 @@ def answer_items(
     Replies are kept in `journal`. Weights that are known by their hash reuse those in `others` too.
     """
     solver = open_solver(benchmark, model, **settings)
+    if solver.description().get("template", {}).get("suggest"):
+        raise SupmimicError(
+            "A hint depends on the label, so a study takes no template with suggest."
+        )
     attempts = solver.attempts(solver.answerable(items))
     with closing(solver), one_at_a_time(journal / LOCKS, str(journal)):
         batches = solver.past_trial(attempts, solver.answer(attempts, journal, others))

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from supmimic.engines import YES_NO, Reply, answer_word, final_json, final_text
-from supmimic.engines.final_answer import Schema, object_schema, opens_thinking
+from supmimic.engines.final_answer import Schema, declines, object_schema, opens_thinking
 from supmimic.engines.options import MIN_MASS
-from supmimic.prompts.questions import Choices, answer_words
-from supmimic.stats.grading import INVALID, UNSTATED
+from supmimic.prompts.questions import OR_CANNOT_TELL, Choices, answer_words
+from supmimic.stats.grading import CANNOT_TELL, INVALID, UNSTATED
 
 
 class Answer(NamedTuple):
@@ -32,11 +32,12 @@ class Answer(NamedTuple):
         )
 
 
-def reason_schema(choices: Choices = None) -> Schema:
+def reason_schema(choices: Choices = None, may_decline: bool = False) -> Schema:
     """The rationale comes first, so that the answer can depend on it."""
+    words = OR_CANNOT_TELL if may_decline and not choices else answer_words(choices)
     return object_schema(
         rationale={"type": "string"},
-        answer={"type": "string", "enum": list(answer_words(choices))},
+        answer={"type": "string", "enum": list(words)},
         probability={"type": "number", "minimum": 0, "maximum": 1},
     )
 
@@ -48,19 +49,28 @@ def from_probabilities(probabilities: Sequence[float], choices: Choices = None) 
     """The likeliest choice, or the first of those that tie."""
     if not choices:
         return Answer("yes" if probabilities[0] >= 0.5 else "no", probabilities[0])
-    return Answer(choices[probabilities.index(max(probabilities))], probabilities=probabilities)
+    answer = choices[probabilities.index(max(probabilities))]
+    if tuple(choices) == OR_CANNOT_TELL and answer != CANNOT_TELL:
+        yes, _, undecided = probabilities
+        return Answer(answer, yes + undecided / 2, probabilities=probabilities)
+    return Answer(answer, probabilities=probabilities)
 
 
 def read_score(reply: Reply, min_mass: float = MIN_MASS, choices: Choices = None) -> Answer:
     """The likeliest choice, even where the likeliest token is none of them.
 
     Probabilities are not the answer's if they leave out the reply's own word, give all words
-    next to nothing, or are those of a thought's first token. Then the text alone counts.
+    next to nothing, or are those of a thought's first token. Then the text alone counts. So it
+    does where the model declines in its own words.
     """
     words, masses, found = answer_words(choices), reply.masses, reply.probabilities
     word, thinks = _first_token(reply.text, words)
     mass = reply.mass if tuple(masses) == words else None  # an engine may know no letters
-    if thinks or not (found and mass and mass >= min_mass and masses.get(word, mass)):
+    if (
+        thinks
+        or word == CANNOT_TELL
+        or not (found and mass and mass >= min_mass and masses.get(word, mass))
+    ):
         return Answer(_choice(word, choices), None, mass, response=reply.text)
     likeliest = from_probabilities(found, choices)
     return likeliest._replace(mass=mass, one_sided=reply.one_sided, response=reply.text)
@@ -77,10 +87,10 @@ def read_reason(reply: Reply, choices: Choices = None) -> Answer:
         return Answer(INVALID, response=reply.text)
     fields, words = _fields(reply.text), answer_words(choices)
     if not fields and "{" not in final_text(reply.text):  # prose, and not broken JSON
-        return Answer(_choice(answer_word(reply.text, words), choices), response=reply.text)
+        return Answer(_choice(_word(reply.text, words), choices), response=reply.text)
     stated = fields.get("answer")
-    word = answer_word(YES_NO[not stated] if isinstance(stated, bool) else str(stated), words)
-    p = None if word == INVALID else _probability(fields.get("probability"))
+    word = _word(YES_NO[not stated] if isinstance(stated, bool) else str(stated), words)
+    p = None if word in (INVALID, CANNOT_TELL) else _probability(fields.get("probability"))
     if choices:  # it says nothing of the choices that it did not take
         each = None if p is None else [p if other == word else None for other in words]
         return Answer(_choice(word, choices), response=reply.text, probabilities=each)
@@ -101,11 +111,17 @@ def rationale(response: str) -> str:
 
 @lru_cache(maxsize=1024)  # a model's replies are the same few
 def _first_token(text: str, words: tuple[str, ...]) -> tuple[str, bool]:
-    return answer_word(text, words), opens_thinking(text)
+    return _word(text, words), opens_thinking(text)
+
+
+def _word(text: str, words: tuple[str, ...]) -> str:
+    """A model may decline whether or not it was offered to. An answer beside that counts."""
+    word = answer_word(text, words)
+    return CANNOT_TELL if word == INVALID and declines(text) else word
 
 
 def _choice(word: str, choices: Choices) -> str:
-    return dict(zip(answer_words(choices), choices or YES_NO, strict=True)).get(word, INVALID)
+    return dict(zip(answer_words(choices), choices or YES_NO, strict=True)).get(word, word)
 
 
 def _fields(text: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from supmimic._util.hashes import random_stream
 from supmimic.stats import grading
 from supmimic.stats.bootstrap import Bootstrap, Estimate, Interval
 from supmimic.stats.curves import SUMMARIES, curve
-from supmimic.stats.grading import INVALID, VALID, YES_OR_NO, GradedAnswers, grade
+from supmimic.stats.grading import INVALID, SAID, VALID, YES_OR_NO, GradedAnswers, grade
 from supmimic.tasks import CORE, Scorer, scorers_in
 
 FOLDS = 5
@@ -118,11 +118,12 @@ def by_repeat(graded: GradedAnswers, metric: str) -> pl.Series:
 def majority_vote(graded: GradedAnswers, repeats: int) -> GradedAnswers:
     """One answer for each item that has all `repeats`: the one given most often.
 
-    An invalid answer casts no vote, and a tie is invalid. `p_yes` is the share of votes for yes.
+    An invalid answer casts no vote, and a tie is invalid. `p_yes` is the share of votes for yes,
+    of which “Cannot tell” casts half.
     """
     leaders = pl.col("answer").filter(VALID).mode()
     decided = leaders.len().over("row") == 1
-    share_of_yes = ((pl.col("answer") == "yes").sum() / VALID.sum()).over("row")
+    share_of_yes = ((1 + SAID.sum() / VALID.sum()) / 2).over("row")
     winner = pl.when(decided).then(leaders.first().over("row").cast(pl.String))
     voted = graded.answers.with_columns(
         answer=winner.fill_null(INVALID).cast(pl.Categorical),

@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import polars as pl
 
-from supmimic.engines import FILTERED, Engine, Message, Request
+from supmimic.engines import FILTERED, YES_NO, Engine, Message, Request
 from supmimic.engines.local import LocalEngine
 from supmimic.engines.options import MIN_MASS
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Question, questions_of
 from supmimic.prompts.prompter import question_hash
-from supmimic.prompts.questions import Attempt, answer_words
+from supmimic.prompts.questions import Attempt, Choices, answer_words
 from supmimic.runs.asking import Asker, Conversation
 from supmimic.runs.recheck import engine_gave, sample_of
 from supmimic.runs.replies import Answer, read_likelihood, read_reason, read_score, reason_schema
@@ -260,7 +260,7 @@ class ModelSolver(Solver):
         return [self._request(attempt) for attempt in distinct]
 
     def _conversation(self, attempt: Attempt) -> Conversation[Answer]:
-        """An invalid answer ends it, and is the item's answer."""
+        """An answer that the task did not offer ends it, and is the item's answer."""
         question = attempt.question
         answers: list[str] = []
         responses: list[str] = []
@@ -268,16 +268,20 @@ class ModelSolver(Solver):
             reply = yield self._engine, self._request(attempt, answers, responses)
             choices = question.choices_after(answers)
             if self.mode == "score":
-                answer = read_score(reply, self._engine.options.min_mass, choices)
+                answer = read_score(reply, self._engine.options.min_mass, self._lettered(choices))
             elif self.mode == "reason":
                 answer = read_reason(reply, choices)
             else:
                 return read_likelihood(reply)
-            if answer.answer == INVALID or not question.follow_up([*answers, answer.answer]):
+            is_offered = answer.answer in (choices or YES_NO)
+            if not is_offered or not question.follow_up([*answers, answer.answer]):
                 return answer.after(answers, responses)
             self._has_valid_turn = True
             answers.append(answer.answer)
             responses.append(reply.text)
+
+    def _lettered(self, choices: Choices) -> Choices:
+        return self._prompter.lettered(choices)
 
     def _request(
         self, attempt: Attempt, answers: Sequence[str] = (), responses: Sequence[str] = ()
@@ -287,8 +291,9 @@ class ModelSolver(Solver):
             messages = self._prompter.conversation(question, answers, responses)
         else:
             messages = self._messages(question)
-        choices = question.choices_after(answers)
-        schema = reason_schema(choices) if self.mode == "reason" else None
+        choices = self._lettered(question.choices_after(answers))
+        may_decline = self._prompter.template.cannot_tell
+        schema = reason_schema(choices, may_decline) if self.mode == "reason" else None
         return self._sampling.request(
             messages,
             attempt.repeat,

@@ -4,7 +4,7 @@ import polars as pl
 
 from supmimic.engines import FILTERED
 from supmimic.runs.replies import stated_probability
-from supmimic.stats.grading import INVALID, UNSTATED
+from supmimic.stats.grading import CANNOT_TELL, DECLINED, INVALID, UNSTATED, YES_OR_NO
 from supmimic.store import Run, RunInfo
 
 LOW_MASS = 0.5
@@ -16,10 +16,12 @@ _stated = _objects.map_elements(stated_probability, pl.Float64)
 OF_ANSWERS = {
     "are invalid: cut off, or none of the choices. They count as wrong, or as a guess where "
     "their task says so": _answer == INVALID,
+    "are “Cannot tell” to a yes-or-no question. They count as not right, and lie midway in an "
+    "order": DECLINED & YES_OR_NO,
     "were stopped by the server's content filter, and are among the invalid": (
         _response == FILTERED
     ),
-    "have no probability": ~_answer.is_in([INVALID, UNSTATED])
+    "have no probability": ~_answer.is_in([INVALID, UNSTATED, CANNOT_TELL])
     & pl.all_horizontal(
         pl.selectors.by_name("p_yes", "probabilities", require_all=False).is_null()
     ),
@@ -43,7 +45,7 @@ OF_ANSWERS = {
 
 def run_warnings(run: Run) -> list[str]:
     """Sentences that may be published: they name no item, place or reply."""
-    answers = run.answers
+    answers = run.answers.join(run.items.select("item_id", "label"), on="item_id", how="left")
     return [
         f"{count:,} of {answers.height:,} answers {warning}."
         for warning, applies in OF_ANSWERS.items()

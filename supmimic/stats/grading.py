@@ -10,6 +10,7 @@ import polars as pl
 from supmimic.stats.bootstrap import Bootstrap, Estimate
 
 INVALID = "invalid"  # the answer of a reply that names no choice
+CANNOT_TELL = "Cannot tell"  # a valid answer to any question, and never the right one
 UNSTATED = "unstated"  # the answer in mode likelihood, which is neither right nor wrong
 SICK = pl.col("label")
 YES_OR_NO = SICK.is_not_null()  # other items have no sick and healthy side, and no `p_yes`
@@ -21,6 +22,8 @@ TRUTH = pl.coalesce(
 RIGHT = pl.col("right")
 ALL_RIGHT = RIGHT.all(ignore_nulls=False)  # of a case
 VALID = pl.col("answer") != INVALID
+DECLINED = pl.col("answer") == CANNOT_TELL
+DECIDED = VALID & ~DECLINED
 EVERY = pl.lit(True)
 CHOSEN = "chosen"  # a column of the items of `diagnoses.include`, which travels with every run
 ITEM_COLUMNS = ["item_id", "task", "diagnosis_id", "stay_id", "label", "pair_id", "role", "target"]
@@ -39,12 +42,12 @@ LOG_ODDS = pl.when(VALID).then(
 # What they compare without odds. An invalid answer lies midway between yes and no: marking it
 # wrong would read its label, and move a blind answer off 0.5.
 SAID = (pl.col("answer") == "yes").cast(pl.Float64) - (pl.col("answer") == "no")
-# No threshold moves another choice, nor an answer that rests on earlier ones.
+# No threshold moves another choice, “Cannot tell”, nor an answer that rests on earlier ones.
 FIXED = pl.any_horizontal(
-    ~YES_OR_NO, pl.selectors.by_name("earlier_answers", require_all=False).is_not_null()
+    ~YES_OR_NO, DECLINED, pl.selectors.by_name("earlier_answers", require_all=False).is_not_null()
 )
 # What a threshold is held against. A valid answer without `p_yes` stays as it is at every one.
-SCORE = pl.when(VALID & YES_OR_NO).then(
+SCORE = pl.when(DECIDED & YES_OR_NO).then(
     pl.coalesce("p_yes", pl.when(pl.col("answer") == "yes").then(2.0).otherwise(-1.0))
 )
 
@@ -193,4 +196,8 @@ def _joined(items: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
         pl.col("answer").fill_null(INVALID).cast(pl.Categorical),
         pl.col("p_yes").cast(pl.Float64).fill_nan(None),
     )
-    return with_grades(items.join(answers, on="item_id").sort("row", "repeat").rechunk())
+    # Among probabilities, “Cannot tell” lies midway. Left out, it would spare a run its hard cases.
+    stated = pl.when(~DECLINED).then("p_yes")
+    midway = pl.when(DECLINED & YES_OR_NO & (stated.count() > 0)).then(0.5)
+    joined = items.join(answers, on="item_id").with_columns(p_yes=pl.coalesce(stated, midway))
+    return with_grades(joined.sort("row", "repeat").rechunk())

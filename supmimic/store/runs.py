@@ -60,6 +60,16 @@ class RunInfo(BaseModel):
     # What its hashes do not cover, so that only its prompts or answers can tell.
     unknown: set[Literal["build", "training", "settings"]] = Field(set(), exclude=True)
 
+    @property
+    def hint(self) -> str | None:
+        """`wrong` or `right`. Either tells the label, so such a run is no measure of its model."""
+        return self.template.get("suggest")
+
+    @property
+    def states_answers(self) -> bool:
+        """Mode likelihood only orders names."""
+        return self.mode != "likelihood"
+
 
 class DamagedRun(SupmimicError):
     """Its run.json can be read, and one of its tables cannot."""
@@ -134,6 +144,16 @@ def load_run(benchmark: Benchmark, name: str) -> Run:
         raise EarlierRun(
             f"Run '{name}' answered an earlier build of {benchmark.path}. Evaluate it again: "
             "only the prompts that changed are asked."
+        )
+    return run
+
+
+def unhinted(run: Run) -> Run:
+    """For a study that takes a run for its model's own answers."""
+    if run.info.hint:
+        raise SupmimicError(
+            f"The run '{run.name}' was given a {run.info.hint} hint, which depends on the label. "
+            "Name a run whose template has no suggest."
         )
     return run
 

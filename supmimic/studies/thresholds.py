@@ -18,6 +18,7 @@ from supmimic.reports.results import mostly_invalid
 from supmimic.settings import Distance, Settings
 from supmimic.stats.bootstrap import Estimate, cells
 from supmimic.store import Benchmark, Run, StudyTable, load_run
+from supmimic.store.runs import unhinted
 from supmimic.tasks import EveryPair, PairScores, Row, measures
 
 FREE_SETTINGS = (
@@ -44,7 +45,7 @@ def threshold_tables(
         raise SupmimicError(
             f"--run can vary only {', '.join(FREE_SETTINGS)}. For {costly[0]}, give --model."
         )
-    runs = [_usable(load_run(benchmark, name)) for name in dict.fromkeys(names)]
+    runs = [_usable(unhinted(load_run(benchmark, name))) for name in dict.fromkeys(names)]
     pairs = EveryPair(benchmark.items, [run.answers for run in runs])
     if pairs.cells.is_empty():
         raise SupmimicError("These runs have answered no question in common. Finish them first.")

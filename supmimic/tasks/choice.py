@@ -10,7 +10,7 @@ import polars as pl
 
 from supmimic.settings import Settings
 from supmimic.stats.bootstrap import ROUNDING_NOISE, Estimate
-from supmimic.stats.grading import RIGHT, VALID, GradedAnswers
+from supmimic.stats.grading import CANNOT_TELL, RIGHT, VALID, GradedAnswers
 from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.tables import Scored
 from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
@@ -18,7 +18,6 @@ from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
 
-CANNOT_TELL = "Cannot tell"
 UNDECIDED, DECIDED, INVALID = "choice_cannot_tell", "acc_choice_decided", "choice_invalid"
 VALUE = pl.col("value")
 FULL_DIAGNOSES = 80  # more share out the cases of this many, so that the cost stops growing

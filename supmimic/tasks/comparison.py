@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from supmimic.stats.bootstrap import Estimate
-from supmimic.stats.grading import VALID, GradedAnswers
+from supmimic.stats.grading import DECIDED, GradedAnswers
 from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.core import DDT
 from supmimic.tasks.tables import Scored
@@ -53,7 +53,7 @@ class Comparison(Task):
         answer = pl.col("answer")
         same = {ALWAYS_FIRST: (answer == "yes").all(), ALWAYS_SECOND: (answer == "no").all()}
         # Over whole pairs, in which the first patient is the sick one exactly half of the time.
-        first = (answer == "yes").filter(VALID.all()).mean()
+        first = (answer == "yes").filter(DECIDED.all()).mean()
         found = graded.case_shares({POSITION_BIAS: first} | same, self.asked, self.size)
         found[POSITION_BIAS] = 2 * found[POSITION_BIAS] - 1
         return super().answer_metrics(graded) | found

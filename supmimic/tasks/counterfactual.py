@@ -10,7 +10,7 @@ from supmimic._util.hashes import random_stream
 from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
 from supmimic.stats.bootstrap import Estimate, cells
-from supmimic.stats.grading import RIGHT, SICK, VALID, GradedAnswers, by_cluster, in_order
+from supmimic.stats.grading import RIGHT, SAID, SICK, VALID, GradedAnswers, by_cluster, in_order
 from supmimic.store import Benchmark, StudyTable
 from supmimic.store.edits import edits_text
 from supmimic.tasks.edits import Case, Editor
@@ -107,7 +107,7 @@ class Counterfactual(Task):
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         """Unless both have a probability, the answers stand in, with an invalid one midway."""
         p_yes = pl.when(VALID).then("p_yes")
-        in_words = pl.when(VALID).then(pl.col("answer") == "yes").otherwise(0.5)
+        in_words = SAID
         leads = [
             belief.filter(ROLE != MISLEADING, SICK).first()
             - belief.filter(ROLE != MISLEADING, ~SICK).first()

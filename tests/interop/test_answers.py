@@ -98,7 +98,7 @@ def test_a_broken_row_is_named_by_its_number_alone(imported, ids, capsys):
 
 
 def test_a_library_s_error_quotes_no_record(imported, ids, monkeypatch):
-    monkeypatch.setattr("supmimic.interop.answers._stated_answers", lambda cells: cells.cast(int))
+    monkeypatch.setattr("supmimic.interop.answers._answers_in", lambda cells, _: cells.cast(int))
     record = "Lactate"
     with pytest.raises(SupmimicError, match=r"mine.csv: InvalidOperationError in answers") as error:
         imported("item_id,answer", f"{ids[0]},{record}")

@@ -60,7 +60,7 @@ def model_table(benchmark: Benchmark, answerable: list[str]) -> StudyTable:
     # A case may ask about two diagnoses, and counts if both are answerable.
     counts = pl.col("diagnosis_id").is_in(answerable).all().over(pl.coalesce("pair_id", "item_id"))
     for entry in map(Entry, load_runs(benchmark)):
-        if entry.run.answers.height and not entry.info.item_set:
+        if entry.run.answers.height and not (entry.info.item_set or entry.info.hint):
             items = entry.run.items.filter(counts).join(entry.answers, on="item_id", how="semi")
             found = score(items, entry.answers)
             rows.append(

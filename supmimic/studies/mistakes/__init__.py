@@ -27,6 +27,7 @@ from supmimic.stats.grading import TRUTH, are_chosen
 from supmimic.stats.tests import cluster_mean, cluster_ratio
 from supmimic.store import Benchmark, Run, Study, StudyTable
 from supmimic.store.layout import ITEMS
+from supmimic.store.runs import unhinted
 from supmimic.studies.mistakes.evidence import Evidence
 from supmimic.studies.mistakes.hard_set import ANSWER, outcomes, select_hard_set
 from supmimic.tasks import tasks_in
@@ -75,7 +76,7 @@ def mistakes(
     benchmark = store.open_benchmark(bench)
     folder, layout, manifest = benchmark.layout.study(name), benchmark.layout, benchmark.manifest
     studied, others = reason_runs(benchmark, runs), _runs(benchmark, replicate_on)
-    if mute := [run.name for run in others if run.info.mode == "likelihood"]:
+    if mute := [run.name for run in others if not run.info.states_answers]:
         raise SupmimicError(
             f"The run '{mute[0]}' is in mode likelihood, which states no answer, and so repeats no "
             "mistake. Leave it out of --replicate-on."
@@ -140,10 +141,10 @@ def _runs(benchmark: Benchmark, names: str | Sequence[str]) -> list[Run]:
     """The named ones, or else every run of a model on the benchmark's own items."""
     if names:
         listed = [names] if isinstance(names, str) else dict.fromkeys(names)
-        return [store.load_run(benchmark, name) for name in listed]
+        return [unhinted(store.load_run(benchmark, name)) for name in listed]
     runs = (run for run in store.load_runs(benchmark) if not run.info.item_set)
     models = (run for run in runs if not run.info.model.startswith("baseline/"))
-    return [run for run in models if run.info.mode != "likelihood"]  # which states no answer
+    return [run for run in models if run.info.states_answers and not run.info.hint]
 
 
 def _examined(benchmark: Benchmark, run: Run) -> pl.DataFrame:
