@@ -137,8 +137,11 @@ class VllmEngine(LocalEngine):
             self._llm = None
 
     def _load(self, wanted: int, most: int) -> int:
-        if self._llm is not None and self._context >= wanted:
-            return self._context
+        if self._llm is not None:
+            if self._context >= wanted:
+                return self._context
+            # Conversations grow with each turn, which must not load the weights each time.
+            wanted = min(most, max(wanted, 2 * self._context))
         self.close()
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         # On CUDA it would fork, and a fork can hang on a lock that the progress bar's thread holds.

@@ -50,6 +50,7 @@ class Pool:
         self.top: dict[str, list[str]] = dict(top.group_by("diagnosis_id").agg("feature").rows())
         self.shared: dict[str, Chosen] = {}  # by diagnosis, where `pairs.order` is "shared"
         self.asked: list[int] = []  # the stays of the items so far, which later searches prefer
+        self.lineups: list[tuple[list[str], list[int]]] = []  # once found, for all tasks on them
         self.thresholds: dict[str, list[float]] = {}  # θ and φ, as far as they are known
         self.priority = shared_order(settings, len(encoded.stay_ids))
 

@@ -13,6 +13,7 @@ from supmimic._util.progress import say
 from supmimic.engines import YES_NO, Message, final_text
 from supmimic.errors import SupmimicError
 from supmimic.prompts import templates
+from supmimic.prompts.orders import Orders, of_a_part
 from supmimic.prompts.pressure import hint, reworded
 from supmimic.prompts.questions import (
     HOW_TO_REPLY,
@@ -51,6 +52,7 @@ class Prompter:
         origin = "The template" if isinstance(template, Template | None) else template
         loaded = templates.load_template(template)
         self.scope = Scope(benchmark, loaded, origin)
+        self.orders = Orders(self.scope, benchmark.columns)
         if loaded.hide and loaded is not template:
             say(
                 f"Also hidden, as derived: {', '.join(self.scope.derived) or 'nothing'}. If you "
@@ -75,8 +77,10 @@ class Prompter:
         """`about` is the diagnosis in question, which matters only under `top_only`."""
         return self.scope.text(stay_id, edits, about)
 
-    def shown(self, question: Question) -> dict[str, str]:
-        """The text of each of its records, by placeholder."""
+    def shown(self, question: Question, answers: Sequence[str] = ()) -> dict[str, str]:
+        """The text of each of its records by placeholder, in the turn after these answers."""
+        if question.panels:
+            return {"record": self.orders.newly_shown(question, answers)}
         about = question.diagnosis_id
         records = {"record": self.record(question.stay_id, question.edits, about)}
         if question.other_stay_id is not None:
@@ -116,7 +120,8 @@ class Prompter:
             word = answer_words(self.lettered(choices))[(choices or YES_NO).index(answer)]
             said = word if self.mode == "score" else final_text(response)
             edited = question._replace(edits=turn.edits or question.edits)
-            text = fill(self._reworded(turn.text), self._words(question) | self.shown(edited))
+            shown = self.shown(edited, answers[:count])
+            text = fill(self._reworded(turn.text), self._words(question) | shown)
             messages += [
                 {"role": "assistant", "content": said},
                 {"role": "user", "content": text + self._how_to_reply(turn.choices)},
@@ -130,8 +135,10 @@ class Prompter:
         if self.template.suggest != "none":
             last = "other_record" if "other_record" in values else "record"
             values[last] += f"\n\n{hint(question, self.template.suggest, self.template.seed)}"
-        system = fill(self.template.system, values)
-        user = fill(self._user(question), values) + self._ending(question)
+        system, user = self.template.system, self._user(question)
+        if question.panels:
+            system, user = of_a_part(system), of_a_part(user)
+        system, user = fill(system, values), fill(user, values) + self._ending(question)
         # Before the patient, so that all prompts share them, and in no turns of their own, which
         # exports and models without a system role would lose.
         if self._examples and system:
@@ -142,6 +149,15 @@ class Prompter:
         if name := self.continuation(question):
             texts["assistant"] = self._reworded(self.template.reply_start) + name
         return [{"role": role, "content": text} for role, text in texts.items() if text]
+
+    def question_hash(self, question: Question, messages: list[Message]) -> str:
+        """Of its first messages, and of what its task may ask and show after them."""
+        if not question.item:
+            return prompt_hash(messages)
+        later = question.later_turns()
+        turns = [[*answers, *turn] for answers, turn in later]
+        panels = [self.shown(question, answers) for answers, _ in later if question.panels]
+        return digest(prompt_hash(messages), turns + panels)[:32]
 
     def continuation(self, question: Question) -> str:
         """What mode likelihood scores: the title as in mid-sentence, with the space before it."""
@@ -245,7 +261,10 @@ def show(
         )
     prompter = Prompter(benchmark, template, mode)
     check_mode_suits(found, prompter.mode)
-    messages = prompter.messages(questions_of(found)[0])
+    [question] = questions_of(found)
+    if question.item:
+        say("This is the first turn. The viewer shows those that followed a run's answers.")
+    messages = prompter.messages(question)
     return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
 
 
@@ -277,18 +296,10 @@ def saw_other_prompts(benchmark: Benchmark, run: Run) -> bool:
     prompter = Prompter(benchmark, templates.template_of(run.info), run.info.mode)
     asked = run.answers.join(run.items, on="item_id").unique(["item_id", "prompt_hash"])
     return any(
-        question_hash(question, prompter.messages(question)) != seen
+        prompter.question_hash(question, prompter.messages(question)) != seen
         for question, seen in zip(questions_of(asked), asked["prompt_hash"], strict=True)
     )
 
 
 def prompt_hash(messages: list[Message]) -> str:
     return digest(messages)[:32]
-
-
-def question_hash(question: Question, messages: list[Message]) -> str:
-    """Of its first messages, and of what its task may ask after them."""
-    if not question.item:
-        return prompt_hash(messages)
-    turns = [[*answers, *turn] for answers, turn in question.later_turns()]
-    return digest(prompt_hash(messages), turns)[:32]

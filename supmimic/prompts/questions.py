@@ -1,6 +1,6 @@
 """What an item shows and asks. Items that agree in this share a prompt, and so an answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -45,6 +45,16 @@ class Question(NamedTuple):
     @property
     def is_yes_or_no(self) -> bool:
         return not (self.choices or any(turn.choices for _, turn in self.later_turns()))
+
+    @property
+    def panels(self) -> Mapping[str, Sequence[str]]:
+        """The choices that order a part of the record, with its headings."""
+        return task_named(self.item.task).panels(self.item) if self.item else {}
+
+    def unordered(self, answers: Sequence[str]) -> tuple[str, ...]:
+        """The headings that these answers have not ordered."""
+        left = (headings for choice, headings in self.panels.items() if choice not in answers)
+        return tuple(heading for headings in left for heading in headings)
 
     def follow_up(self, answers: Sequence[str]) -> Turn | None:
         """What its task asks after these valid answers, if anything."""

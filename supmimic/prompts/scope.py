@@ -1,5 +1,6 @@
 """What a template shows of a benchmark: which measurements, in which order, and in what words."""
 
+from collections.abc import Set
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -123,6 +124,19 @@ class Scope:
             view = VIEWS[self._template.style]
             self._texts[key] = view(self.of(about), self._record(stay_id, edits))
         return self._texts[key]
+
+    def part(self, stay_id: int, edits: str | None, concepts: Set[str]) -> str:
+        """The same of these concepts alone. It is empty if none of them has a value."""
+        if not self.has_values(stay_id, edits, concepts):
+            return ""
+        kept = {h: [e for e in group if e.concept in concepts] for h, group in self.groups.items()}
+        groups = {heading: group for heading, group in kept.items() if group}
+        return VIEWS[self._template.style](groups, self._record(stay_id, edits))
+
+    def has_values(self, stay_id: int, edits: str | None, concepts: Set[str]) -> bool:
+        record = self._record(stay_id, edits)
+        every = (each for group in self.groups.values() for each in group)
+        return any(each.values(record) for each in every if each.concept in concepts)
 
     def legend(self) -> str:
         """What {view} stands for. It is the same for every item, so it gives no answer away."""

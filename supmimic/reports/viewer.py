@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain, repeat
 from typing import Any
 
@@ -16,7 +17,6 @@ from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Question, questions_of, template_of
 from supmimic.prompts.measurements import Groups, Measurement, measurement_groups
-from supmimic.prompts.prompter import question_hash
 from supmimic.prompts.questions import Choices
 from supmimic.prompts.scope import Scope, view_in_words
 from supmimic.reports.pages import write_page
@@ -125,6 +125,7 @@ class _Prompts:
         self.texts: dict[str, int] = {}  # each piece's number
         self.wordings: list[dict[str, str] | None] = []  # how each run was asked
         self._prompters: list[Prompter | None] = []
+        self._default = cache(lambda: Prompter(benchmark))
         made: dict[str, Prompter] = {}
         scopes: dict[str, Scope] = {}  # so that a view writes a record once, for every wording
         for info in (run.info for run in runs):
@@ -142,7 +143,7 @@ class _Prompts:
             self.wordings.append(wording)
 
     def added(self, given: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-        """With each answer's `prompt`, whether that was `sent`, and its last turn's `choices`.
+        """With each answer's `prompt`, whether that was `sent`, its `choices` and its `panels`.
 
         Of a patient's many questions, which differ in one name, the true ones stand for the rest.
         """
@@ -158,7 +159,12 @@ class _Prompts:
             for run, item, answers, responses in asked.iter_rows()
         ]
         schema = {"prompt": pl.Int64(), "hash": pl.String(), "choices": pl.List(pl.String)}
+        panels = [
+            self._panels(self._prompters[run], questions[item], answers)
+            for run, item, answers, _ in asked.iter_rows()
+        ]
         written = asked.hstack(pl.DataFrame(rows, schema, orient="row"))
+        written = written.with_columns(panels=pl.Series(panels, dtype=pl.List(pl.Int64)))
         given = given.join(written, key, "left", nulls_equal=True, maintain_order="left")
         return given.with_columns(sent=pl.col("hash") == pl.col("prompt_hash"))
 
@@ -177,14 +183,23 @@ class _Prompts:
             messages = prompter.conversation(question, answers, responses)
         except (SupmimicError, ValueError):  # its task has changed since
             return None, None, choices
-        records, cut = list(filter(None, prompter.shown(question).values())), []
-        for message in messages:
-            pieces = [message["content"]]
-            for record in records:
+        cut, start = [], len(messages) - 2 * len(answers)
+        for place, message in enumerate(messages):
+            pieces, turn = [message["content"]], max(0, place + 1 - start) // 2
+            for record in filter(None, prompter.shown(question, answers[:turn]).values()):
                 pieces = [part for piece in pieces for part in piece.partition(record) if part]
             cut.append((message["role"], list(map(self._number, pieces))))
-        first = messages[: len(messages) - 2 * len(answers)]
-        return self._number(json.dumps(cut)), question_hash(question, first), choices
+        hashed = prompter.question_hash(question, messages[:start])
+        return self._number(json.dumps(cut)), hashed, choices
+
+    def _panels(
+        self, prompter: Prompter | None, question: Question, answers: Sequence[str] | None
+    ) -> list[int] | None:
+        """The number of the text that each order showed. A baseline's are in the default view."""
+        if not (answers and question.panels):
+            return None
+        shown = (prompter or self._default()).orders.newly_shown
+        return [self._number(shown(question, answers[: at + 1])) for at in range(len(answers))]
 
     def _number(self, text: str) -> int:
         return self.texts.setdefault(text, len(self.texts))
@@ -298,7 +313,7 @@ def _with_replies(items: pl.DataFrame, runs: Sequence[Run]) -> tuple[pl.DataFram
 def _by_item(items: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
     """A row for each item: its edits and right answer, and lists with an entry for each answer."""
     # Most benchmarks have neither choices nor turns.
-    rare = [name for name in ("choices", *OPTIONAL_ANSWER_COLUMNS) if given[name].count()]
+    rare = [name for name in ("choices", "panels", *OPTIONAL_ANSWER_COLUMNS) if given[name].count()]
     # A name's likelihood says most about its length, until its mean over the patients is taken off.
     mean = pl.col("log_likelihood").mean().over("run", "topic").fill_null(0)
     odds = (LOG_ODDS - mean).fill_nan(None).round(3)

@@ -24,18 +24,19 @@ from supmimic.runs.replies import Answer, from_probabilities
 from supmimic.runs.solvers import Batches, ModelSolver, Sampling, Solver
 from supmimic.stats.grading import CANNOT_TELL, INVALID
 from supmimic.store import Benchmark, RunInfo
-from supmimic.tasks import task_named
+from supmimic.tasks import Panels, task_named
 
 PREFIX = "baseline/"
 ALWAYS_YES, ALWAYS_NO, COIN = "baseline/always-yes", "baseline/always-no", "baseline/coin"
 FOREST, LOGISTIC, BOOSTING = "baseline/forest", "baseline/logistic", "baseline/boosting"
 GUESSES = (ALWAYS_YES, ALWAYS_NO, COIN)
-BASELINES = (*GUESSES, FOREST, LOGISTIC, BOOSTING)
+ORDER_NOTHING, ORDER_ALL, ORDER_NEXT = (f"baseline/order-{x}" for x in ("nothing", "all", "next"))
 # The forest takes the benchmark's own settings. Small leaves let a rare diagnosis be learnt at all.
 PARAMETERS: dict[str, dict[str, Any]] = {
     LOGISTIC: {"C": 1.0, "max_iter": 1000},
     BOOSTING: {"max_iter": 100, "max_depth": 3, "min_samples_leaf": 5, "early_stopping": False},
 }
+SURE_LEAD = 0.15  # of the likeliest diagnosis over the next, in P(yes)
 
 
 def baseline_named(model: str) -> str | None:
@@ -140,6 +141,39 @@ class Classifier(Baseline):
         return held_out_items(self._benchmark, asked, seed=self._seed, learner=learners[self.model])
 
 
+class Ordering(Classifier):
+    """The forests of baseline/forest, which read only the panels that they have ordered."""
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | ({"sure_lead": SURE_LEAD} if self.model == ORDER_NEXT else {})
+
+    def answerable(self, items: pl.DataFrame) -> pl.DataFrame:
+        return tasks_where(items, lambda each: bool(each.panels) and _picks_a_diagnosis(each))
+
+    def _answers(self, questions: list[Question]) -> list[Answer]:
+        from supmimic.mining.partial_forest import HeldOutForests, work_up
+
+        menu, panels = questions[0].panels, Panels(self._benchmark.columns)
+        features = self._benchmark.columns["feature"]
+        needs = np.array([features.is_in(panels.hidden(each)) for each in menu.values()])
+        asked = [
+            (place, choice, each.stay_id, each.diagnosis_id)
+            for place, own in enumerate(_plain_questions(self._benchmark, questions))
+            for choice, same_title in enumerate(own)
+            for each in same_title
+        ]
+        table = pl.DataFrame(asked, ["item", "choice", "stay_id", "diagnosis_id"], orient="row")
+        forests = HeldOutForests(self._benchmark, table, self._seed)
+        lead = SURE_LEAD if self.model == ORDER_NEXT else -math.inf
+        first = range(len(menu) if self.model == ORDER_ALL else 0)
+        p_yes, paths = work_up(forests, table, needs, first, lead)
+        orders = list(menu)
+        return [
+            _deciding(question, weights, [orders[at] for at in path])
+            for question, weights, path in zip(questions, p_yes.tolist(), paths, strict=True)
+        ]
+
+
 class OwnClassifier(Classifier):
     rechecked = True
 
@@ -226,29 +260,49 @@ class OwnFunction(ModelSolver):
         return choices
 
 
+KINDS: dict[str, Callable[[Benchmark, str, int], Baseline]] = {
+    **dict.fromkeys(GUESSES, Guess),
+    **dict.fromkeys((FOREST, LOGISTIC, BOOSTING), Classifier),
+    **dict.fromkeys((ORDER_NOTHING, ORDER_ALL, ORDER_NEXT), Ordering),
+}
+BASELINES = tuple(KINDS)
+
+
 def _by_diagnosis(
     benchmark: Benchmark, questions: list[Question], ask: Callable[[list[Question]], list[float]]
 ) -> list[Answer]:
-    """From the P(yes) of plain questions. Among diagnoses, the likeliest yes is the choice."""
+    """From the P(yes) of plain questions. These show the whole record, so all panels count."""
+    needed = _plain_questions(benchmark, questions)
+    distinct = list(dict.fromkeys(one for own in needed for each in own for one in each))
+    p_yes = dict(zip(distinct, ask(distinct), strict=True))
+    return [
+        _deciding(question, [max(p_yes[one] for one in each) for each in own], [*question.panels])
+        for question, own in zip(questions, needed, strict=True)
+    ]
+
+
+def _plain_questions(benchmark: Benchmark, questions: list[Question]) -> list[list[list[Question]]]:
+    """For each question and each diagnosis among its choices, those with that title."""
     titled = dict(benchmark.diagnoses.group_by("title").agg("diagnosis_id").rows())
 
     def plain(question: Question) -> list[list[Question]]:
         if not question.choices:
             return [[question]]
-        titles = _committing(question, question.choices)
+        orders = question.panels
+        titles = [each for each in _committing(question, question.choices) if each not in orders]
         return [[Question(question.stay_id, code) for code in titled[title]] for title in titles]
 
-    needed = list(map(plain, questions))
-    distinct = list(dict.fromkeys(one for own in needed for each in own for one in each))
-    p_yes = dict(zip(distinct, ask(distinct), strict=True))
-    return [
-        _choosing([max(p_yes[one] for one in each) for each in own], question.choices)
-        for question, own in zip(questions, needed, strict=True)
-    ]
+    return list(map(plain, questions))
+
+
+def _deciding(question: Question, p_yes: list[float], orders: list[str]) -> Answer:
+    """After these orders. Among diagnoses, the likeliest yes is the choice."""
+    return _choosing(p_yes, question.choices_after(orders)).after(orders, [""] * len(orders))
 
 
 def _picks_a_diagnosis(question: Question) -> bool:
-    is_real = question._replace(asker=None, choices=None).plain
+    is_real = question._replace(asker=None, choices=None, item=None).plain
+    is_real = is_real and bool(question.panels or not question.item)
     return bool(is_real and question.asker and task_named(question.asker).picks_a_diagnosis)
 
 

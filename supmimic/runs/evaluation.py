@@ -132,8 +132,7 @@ def open_solver(
                 f"{model.id} reads no prompt: leave out --mode, --template, --base-url and "
                 "--option."
             )
-        kind = baselines.Guess if baseline in baselines.GUESSES else baselines.Classifier
-        return kind(benchmark, baseline, sampling.seed)
+        return baselines.KINDS[baseline](benchmark, baseline, sampling.seed)
     engine = engine or open_engine(model, data_class)
     if mode == "likelihood" and not engine.scores_continuations:
         raise SupmimicError(

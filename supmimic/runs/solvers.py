@@ -11,12 +11,12 @@ from typing import Any, Self
 
 import polars as pl
 
+from supmimic._util.progress import say
 from supmimic.engines import FILTERED, YES_NO, Engine, Message, Request
 from supmimic.engines.local import LocalEngine
 from supmimic.engines.options import MIN_MASS
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, Question, questions_of
-from supmimic.prompts.prompter import question_hash
 from supmimic.prompts.questions import Attempt, Choices, answer_words
 from supmimic.runs.asking import Asker, Conversation
 from supmimic.runs.recheck import engine_gave, sample_of
@@ -191,7 +191,7 @@ class ModelSolver(Solver):
         return self._prompter.answerable(items)
 
     def prompt_hash(self, question: Question) -> str:
-        return question_hash(question, self._messages(question))
+        return self._prompter.question_hash(question, self._messages(question))
 
     def answer(
         self, attempts: list[Attempt], journal: Path, others: Sequence[Path] = ()
@@ -244,13 +244,17 @@ class ModelSolver(Solver):
         return described
 
     def count_tokens(self, attempts: list[Attempt]) -> dict[str, int]:
-        requests = self.distinct_requests(attempts)
+        """Of first prompts. The longest is sought among the longest conversations too."""
+        first = self.distinct_requests(attempts)
+        requests = first + [self._last_request(each) for each in attempts if each.question.item]
+        if len(requests) > len(first):
+            say("The total counts first turns only. The longest prompt is that of a last turn.")
         counts, prefix = self._engine.count_tokens(requests), ""
         if counts is None:
             counts = [request.characters // CHARACTERS_PER_TOKEN for request in requests]
             prefix = "estimated_"
         return {
-            f"{prefix}prompt": sum(counts) * self.repeats,
+            f"{prefix}prompt": sum(counts[: len(first)]) * self.repeats,
             f"{prefix}longest_prompt": max(counts, default=0),
         }
 
@@ -258,6 +262,12 @@ class ModelSolver(Solver):
         """One for each first prompt, however often it is asked."""
         distinct = {attempt.prompt_hash: attempt for attempt in attempts}.values()
         return [self._request(attempt) for attempt in distinct]
+
+    def _last_request(self, attempt: Attempt) -> Request:
+        """That of its longest conversation, without what the model would write."""
+        paths = (answers for answers, _ in attempt.question.later_turns())
+        answers = max(paths, key=len, default=())
+        return self._request(attempt, answers, [""] * len(answers))
 
     def _conversation(self, attempt: Attempt) -> Conversation[Answer]:
         """An answer that the task did not offer ends it, and is the item's answer."""

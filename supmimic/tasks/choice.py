@@ -18,7 +18,6 @@ from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
 
-UNDECIDED, DECIDED, INVALID = "choice_cannot_tell", "acc_choice_decided", "choice_invalid"
 VALUE = pl.col("value")
 FULL_DIAGNOSES = 80  # more share out the cases of this many, so that the cost stops growing
 
@@ -41,8 +40,8 @@ class Choice(Task):
         share = min(1, FULL_DIAGNOSES / len(pool.diagnosis_ids))
         wanted = max(1, round(2 * pool.settings.pairs.per_task * share))
         titles = dict(pool.tables["diagnoses"]["diagnosis_id", "title"].rows())
-        lineups = LineupSearch(pool, self.size, wanted).lineups()
-        return Mined([item for lineup in lineups for item in self.items(*lineup, titles)])
+        pool.lineups = pool.lineups or list(LineupSearch(pool, self.size, wanted).lineups())
+        return Mined([item for lineup in pool.lineups for item in self.items(*lineup, titles)])
 
     def items(
         self, diagnosis_ids: Sequence[str], stay_ids: Sequence[int], titles: dict[str, str]
@@ -69,9 +68,9 @@ class Choice(Task):
         credit = pl.when(decided).then(RIGHT).otherwise(self.chance)
         return {
             self.accuracy: self._share(graded, credit, self.asked),
-            UNDECIDED: self._share(graded, undecided, self.asked),
-            DECIDED: self._share(graded, RIGHT, decided),
-            INVALID: self._share(graded, ~VALID, self.asked),
+            f"{self.name}_cannot_tell": self._share(graded, undecided, self.asked),
+            f"{self.accuracy}_decided": self._share(graded, RIGHT, decided),
+            f"{self.name}_invalid": self._share(graded, ~VALID, self.asked),
         }
 
     def _share(self, graded: GradedAnswers, value: pl.Expr, where: pl.Expr) -> Estimate:
@@ -108,24 +107,24 @@ class Choice(Task):
     def measures(self) -> dict[str, Measure]:
         return {
             self.accuracy: Measure(
-                "Choice accuracy",
+                f"{self.label} accuracy",
                 "How often a patient gets the right one of four diagnoses. “Cannot tell” and an "
                 "invalid reply count as the 0.25 of a guess.",
                 self.chance,
             ),
-            UNDECIDED: Measure(
+            f"{self.name}_cannot_tell": Measure(
                 "Undecided",
-                "The share of the Choice task’s replies that are “Cannot tell”.",
+                f"The share of the {self.label} task’s replies that are “Cannot tell”.",
                 lower_is_better=True,
             ),
-            DECIDED: Measure(
+            f"{self.accuracy}_decided": Measure(
                 "Accuracy when decided",
-                "Choice accuracy among the replies that name a diagnosis.",
+                f"{self.label} accuracy among the replies that name a diagnosis.",
                 self.chance,
             ),
-            INVALID: Measure(
+            f"{self.name}_invalid": Measure(
                 "Invalid choices",
-                "The share of the Choice task’s replies that are none of the five.",
+                f"The share of the {self.label} task’s replies that are none of the choices.",
                 lower_is_better=True,
             ),
         }

@@ -13,8 +13,9 @@ from supmimic.tasks.differential import DIFFERENTIAL
 from supmimic.tasks.grid import GRID
 from supmimic.tasks.suite import CORE
 from supmimic.tasks.task import Measure, Scorer, SharedTable, Task
+from supmimic.tasks.workup import WORKUP
 
-TASKS: list[Task] = [*CORE.tasks, GRID, CHOICE, DIFFERENTIAL, COMPARISON, COUNTERFACTUAL]
+TASKS: list[Task] = [*CORE.tasks, GRID, CHOICE, WORKUP, DIFFERENTIAL, COMPARISON, COUNTERFACTUAL]
 
 
 def task_named(name: str) -> Task:

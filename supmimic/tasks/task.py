@@ -212,6 +212,13 @@ class Task(Scorer):
         """The next question after the valid `answers` so far, or None if the last one counts."""
         return None
 
+    def panels(self, item: Item) -> Mapping[str, Sequence[str]]:
+        """The choices that order a part of the record, each with the headings that it shows.
+
+        The first {record} then lacks them all, and that of a follow-up is only what is new.
+        """
+        return {}
+
     def next_turn(self, item: Item, answers: Sequence[str]) -> Turn | None:
         """What `follow_up` gives, checked."""
         if not (turn := self.follow_up(item, answers)):
@@ -223,12 +230,16 @@ class Task(Scorer):
     def paths(self, item: Item) -> dict[tuple[str, ...], Turn | None]:
         """What follows each row of answers, or None where the item ends.
 
-        Beyond `MAX_PATHS` of them, a path goes on only by each turn's first choice.
+        Panels show the same in any order, so they are ordered in just one. Beyond `MAX_PATHS`
+        rows, a path goes on only by each turn's first choice.
         """
         found: dict[tuple[str, ...], Turn | None] = {}
         waiting: list[tuple[tuple[str, ...], Sequence[str] | None]] = [((), item.choices)]
+        panels = self.panels(item)
         for earlier, choices in waiting:
-            for choice in (choices or YES_NO)[: None if len(found) < MAX_PATHS else 1]:
+            tried = [each for each in choices or YES_NO if each not in panels]
+            tried = [each for each in choices or () if each in panels][:1] + tried
+            for choice in tried[: None if len(found) < MAX_PATHS else 1]:
                 answers = (*earlier, choice)
                 turn = found[answers] = self.next_turn(item, list(answers))
                 waiting += [(answers, turn.choices)] if turn else []

@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 
 import supmimic
-from supmimic.prompts import questions_of
-from supmimic.prompts.prompter import question_hash
+from supmimic.prompts import Prompter, questions_of
 from supmimic.stats.grading import grade, right_share_at
 from supmimic.store import publish, writing
 from supmimic.tasks import TASKS, Item, Task, Turn, item_table
@@ -87,7 +86,7 @@ def test_a_reworded_turn_behind_later_choices_changes_the_prompts_hash(coloured,
     def hashed(wording):
         turns = {("blue",): Turn("Sure?"), ("blue", "no"): Turn(wording)}
         monkeypatch.setattr(Colour, "follow_up", lambda _, item, said: turns.get(tuple(said)))
-        return question_hash(questions_of(coloured.items)[0], [])
+        return Prompter(coloured).question_hash(questions_of(coloured.items)[0], [])
 
     assert hashed("Why?") == hashed("Why?") != hashed("Why not?")
 

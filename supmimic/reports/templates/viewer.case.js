@@ -1,6 +1,7 @@
 // The open case: a column for each of its records, with the answers, the values and the prompt.
 
 const STATISTICS = ["first", "last", "lowest", "highest", "mean"];
+const MOST_LISTED = 6; // more choices are folded away
 
 const chanceOf = (odds) => 1 / (1 + Math.exp(-odds));
 const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
@@ -61,15 +62,26 @@ function drawAnswers(open, columns, state) {
 function answerCell(items, run, state) {
   const given = items.flatMap(({ answers, truth }) => answers.filter((each) => each.run === run).map((each) => ({ ...each, truth })));
   if (!given.length) return element("td", "absent", "no answer");
-  return element("td", "", ...given.map(({ answer, truth, odds, likelihood, reply, choices, earlier }) => element("div", "",
-    ...earlier.flatMap(([said, response], turn) => [element("p", "turn", `Turn ${turn + 1}: ${said}`), reasonsOf(said, response, state)]),
+  return element("td", "", ...given.map(({ answer, truth, odds, likelihood, reply, choices, earlier, panels }) => element("div", "",
+    ...earlier.flatMap(([said, response], turn) => turnOf(`Turn ${turn + 1}: ${said}`, reasonsOf(said, response, state), panels[turn], run === runNamed(state.run))),
     earlier.length > 0 && element("span", "turn", `Turn ${earlier.length + 1}: `),
     answer !== "unstated" && element("span", `answer ${answer === truth ? "right" : "wrong"}`, `${answer === truth ? "✓" : "✗"} ${answer}`),
     odds !== null && element("span", "probability", likelihood === null ? `P(yes) ${chanceOf(odds).toFixed(3)}`
       : `log-likelihood ${signed(likelihood)}, ${signed(odds)} against its mean`),
-    choices.length > 0 && element("ol", "choices", ...choices.map(([choice, share]) =>
-      element("li", "", choice, share !== null && element("span", "probability", share.toFixed(3))))),
+    choices.length > 0 && choicesOf(choices),
     reasonsOf(answer, reply, state))));
+}
+
+// A turn that ordered a panel unfolds to what that showed.
+function turnOf(heading, reasons, panel, open) {
+  if (!panel) return [element("p", "turn", heading), reasons];
+  return [Object.assign(element("details", "turn", element("summary", "", heading), reasons, element("p", "panel", panel)), { open })];
+}
+
+function choicesOf(choices) {
+  const list = element("ol", "choices", ...choices.map(([choice, share]) =>
+    element("li", "", choice, share !== null && element("span", "probability", share.toFixed(3)))));
+  return choices.length > MOST_LISTED ? element("details", "turn", element("summary", "", counted(choices.length, "choice")), list) : list;
 }
 
 function reasonsOf(answer, reply, state) {

@@ -76,6 +76,7 @@ async function whole(item) {
     likelihood: given.log_likelihood?.[at] ?? null,
     choices: (given.choices?.[at] ?? []).map((choice, place) => [choice, given.probabilities?.[at]?.[place] ?? null]),
     earlier: (given.earlier_answers?.[at] ?? []).map((answer, turn) => [answer, given.earlier_responses?.[at]?.[turn] ?? ""]),
+    panels: await Promise.all((given.panels?.[at] ?? []).map(textOf)), // what each earlier answer showed
     prompt: given.prompt[at],
     sent: given.sent[at],
     reply: given.reply[at] === null ? "" : (await rowOf("replies", given.reply[at])).text,

@@ -152,8 +152,9 @@ def _examined(benchmark: Benchmark, run: Run) -> pl.DataFrame:
     answers, evidence = outcomes(run), Evidence(benchmark, template_of(run.info))
     rows = []
     for question, row in zip(questions_of(answers), answers.iter_rows(named=True), strict=True):
-        text, abnormal = rationale(row["response"]), evidence.abnormal(question)
-        unsupported = evidence.unsupported(question, text, row.get("earlier_answers") or ())
+        text, earlier = rationale(row["response"]), row.get("earlier_answers") or ()
+        abnormal = evidence.abnormal(question, earlier)
+        unsupported = evidence.unsupported(question, text, earlier)
         rows.append((text, abnormal, evidence.unmentioned(abnormal, text), unsupported))
     schema = pl.Schema({"rationale": pl.String} | dict.fromkeys(EVIDENCE, pl.List(pl.String)))
     return answers.hstack(pl.DataFrame(rows, schema=schema, orient="row"))

@@ -40,14 +40,16 @@ class Evidence:
         self._rows = {stay_id: row for row, stay_id in enumerate(benchmark.features["stay_id"])}
         self._names = _name_patterns(benchmark.columns)
 
-    def abnormal(self, question: Question) -> list[str]:
+    def abnormal(self, question: Question, earlier: Sequence[str] = ()) -> list[str]:
         """The concepts that bear on the question and are outside their range, in either record."""
         records = [edited(self._record(question.stay_id), question.edits)]
         if question.other_stay_id is not None:
             records.append(self._record(question.other_stay_id))
+        unordered = self._prompter.orders.hidden(question, earlier)
         found = (
             concept
             for feature, concept, low, high in self._telling.get(question.diagnosis_id, [])
+            if concept not in unordered
             for record in records
             if (value := record[feature]) is not None and (value < low or value > high)
         )
@@ -63,10 +65,11 @@ class Evidence:
         """The numbers cited that the model was not shown, even rounded, after `earlier` answers."""
         texts = [self._prompter.records(question), self._titles[question.diagnosis_id]]
         texts += question.choices or ()
-        turns = (question.follow_up(earlier[: at + 1]) for at in range(len(earlier)))
-        for turn in filter(None, turns):
-            record = self._prompter.records(question._replace(edits=turn.edits or question.edits))
-            texts += [turn.text, record, *(turn.choices or ())]
+        for answers in (earlier[: at + 1] for at in range(len(earlier))):
+            if turn := question.follow_up(answers):
+                asked = question._replace(edits=turn.edits or question.edits)
+                records = self._prompter.shown(asked, answers).values()
+                texts += [turn.text, *records, *(turn.choices or ())]
         known = {float(each.replace(",", "")) for each in re.findall(NUMBER, " ".join(texts))}
         cited = dict.fromkeys(re.findall(NUMBER, NOT_A_CITATION.sub(" ", rationale)))
         return [number for number in cited if not _is_among(number, known)]
