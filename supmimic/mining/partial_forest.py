@@ -56,7 +56,7 @@ class PartialForest:
             reached = weight > 0
             row, node = np.tile(row, 2)[reached], self._children[:, node].ravel()[reached]
             weight = weight[reached]
-        return p_yes, gains.reshape(count, width)
+        return p_yes.round(12), gains.reshape(count, width)  # so that equal sums tie
 
 
 class HeldOutForests:

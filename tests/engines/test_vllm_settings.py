@@ -10,7 +10,7 @@ import pytest
 
 from supmimic.errors import SupmimicError
 from tests.engines.checkpoints import byte_tokenizer, save_checkpoint, save_multimodal
-from tests.engines.questions import ask, named, request
+from tests.engines.questions import ask, named, opened, request
 from tests.engines.vllm_stand_in import stand_in_modules
 
 
@@ -93,6 +93,21 @@ def test_the_context_follows_the_prompts_up_to_the_limit_of_the_model(loaded_wit
     assert context(100, thinking_tokens=1000) == 500 + 100 + 1000
     assert context(100) == 4096
     assert context(max_model_len=2000) == 2000
+
+
+def test_a_growing_conversation_does_not_load_the_weights_at_each_turn(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    save_checkpoint(tmp_path, context=1500)
+    modules = stand_in_modules(lambda _, sampling: dict.fromkeys(sampling.logprob_token_ids, -1))
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    contexts = set()
+    with opened(f"vllm/{tmp_path}", data_class="restricted") as engine:
+        for length in range(200, 1200, 100):
+            engine.start([named("x" * length, "a")])
+            contexts.add(engine.facts().decoding["context"])
+    first = min(contexts)
+    assert contexts == {first, 2 * first, 4 * first, 1500}
 
 
 def test_names_are_scored_a_token_at_a_time_and_never_by_prompt_logprobs(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from supmimic.reports.results import Results
 from supmimic.reports.viewer import write_viewer
 from supmimic.store import load_run
 from supmimic.store.studies import load_hard_set
+from tests.planted.workup import MENU, orders_everything, write_clinic
 from tests.reports.made_up import HOSTILE, RATIONALE, add_run
 from tests.servers import prompt_of, scored, serve
 from tests.stats.synthetic import answers
@@ -384,3 +385,22 @@ def test_the_dark_theme_has_light_text_on_dark(page, visit):
                 name => getComputedStyle(part)[name].match(/\\d+/g).slice(0, 3).map(Number))"""
         )
         assert sum(text) > 2 * sum(behind), selector
+
+
+def test_a_workup_shows_each_panel_in_the_order_asked(page, tmp_path):
+    bench = write_clinic(tmp_path, tasks="workup")
+    with serve(orders_everything) as server:
+        supmimic.evaluate(bench, "openai/a", name="a", base_url=server.url, limit=4)
+    supmimic.evaluate(bench, "baseline/always-no", name="last")
+    write_viewer(bench, Results(bench).every_entry)
+    item = load_run(bench, "a").items.row(0, named=True)
+    row = bench.features.filter(stay_id=item["stay_id"]).row(0, named=True)
+    page.goto(f"{bench.layout.viewer.as_uri()}#run=a&case={item['pair_id']}")
+    for name in ("a", "last"):
+        cell = run_rows(page, name).locator("td", has_text=f"Creatinine: {row['creatinine']:g}")
+        turns = [f"Turn {turn}: {order}" for turn, order in enumerate(MENU[::-1], 1)]
+        expect(cell.first.locator("summary")).to_have_text(turns)
+        expect(cell.first.locator(".panel")).to_contain_text(["Toxicology", "Platelets", "Sofa"])
+    expect(run_rows(page, "a").locator(".answer.right")).to_have_count(4)
+    expect(run_rows(page, "a").locator(".panel").first).to_be_visible()
+    expect(page.locator("#proof")).to_contain_text("Exactly what was sent")
