@@ -22,6 +22,7 @@ from .store import Run as Run
 from .store import Study as Study
 from .store import open_benchmark as open_benchmark
 from .studies.audit import audit as audit
+from .studies.explain import explain as explain
 from .studies.mistakes import mistakes as mistakes
 from .studies.plan import plan as plan
 from .studies.probe import probe as probe

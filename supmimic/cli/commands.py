@@ -125,6 +125,14 @@ def _sweep(study: Any, given: Given) -> None:
     print("Nothing was asked, and no study stored." if given.dry_run else f"Wrote {page}")
 
 
+@command("explain", "BENCH")
+def _explain(study: Any, given: Given) -> None:
+    """Hide or swap each panel, and see which evidence a model uses for a diagnosis."""
+    _print_study(study)
+    page = Path(given.bench, "studies", study.name, "index.html")
+    print("Nothing was asked, and no study stored." if given.dry_run else f"Wrote {page}")
+
+
 @command("plan", "BENCH")
 def _plan(study: Any, given: Given) -> None:
     """Forecast the patients, tokens and time that it takes to show a gap between two models."""

@@ -172,7 +172,8 @@ def held_out_items(
     shown = rows = np.searchsorted(features["stay_id"].to_numpy(), items["stay_id"].to_numpy())
     if values is None:
         in_train = np.broadcast_to(eligibility.in_train, features.height)
-        if "edits" in items:  # edited rows follow the cohort's, and nothing is learnt from them
+        if "edits" in items and items["edits"].count():
+            # Edited rows follow the cohort's, and nothing is learnt from them.
             shown = features.height + np.arange(items.height)
             features = pl.concat([features, edited_rows(features, items)])
             in_train = np.pad(in_train, (0, items.height))

@@ -60,6 +60,7 @@ def remarks(results: Results) -> list[str]:
     return [
         *(" ".join(_leader(ranking)) for ranking in results.main_rankings[1:]),
         *_claims(results),
+        *(finding for study in results.studies.values() for finding in study.findings),
         *_unranked(results, [entry for entry in models if entry not in ranked]),
         *_constant(models),
         *(f"The run {name} is left out: {why}." for name, why in results.left_out.items()),

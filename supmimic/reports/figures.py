@@ -317,59 +317,48 @@ DRAWERS = {"ranking": _ranking, "dots": _dots, "heat": _heat} | dict.fromkeys(
 
 
 def _study_figure(table: StudyTable) -> Figure:
-    """Each panel's columns against the table's first."""
-    if "run" in column_names(table):
-        return _study_curves(table)
-    across = min(2, len(table.panels))
-    down = -(-len(table.panels) // across)
-    figure = Figure(figsize=(WIDTH, STUDY_PANEL_HEIGHT * down), layout="constrained")
-    first = column_names(table)[0]
-    keys = [row.get(first) for row in table.rows]
-    numeric = all(map(is_number, keys))
-    x = np.array(keys, float) if numeric else np.arange(len(keys))
-    numbers = [{key: cell for key, cell in row.items() if is_number(cell)} for row in table.rows]
-    rows, x = pl.DataFrame(numbers, infer_schema_length=None)[x.argsort()], np.sort(x)
-    for place, (title, names) in enumerate(table.panels.items(), start=1):
-        axes = figure.add_subplot(down, across, place, title=title, xlabel=heading(first))
-        if not numeric:
-            axes.set_xticks(x, [_shortened(cell_text(key)) for key in keys])
-            axes.set_xlim(-0.5, len(keys) - 0.5)
-        elif (x == x.round()).all():
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        # At a category, the columns stand side by side.
-        aside = (np.arange(len(names)) - (len(names) - 1) / 2) * (0 if numeric else 0.08)
-        for name, shift, colour, marker in zip(names, aside, cycle(COLOURS), cycle(MARKERS)):
-            value, low, high = _interval(rows, name)
-            axes.vlines(x + shift, low, high, color=colour, linewidth=1, alpha=0.45)
-            axes.plot(x + shift, value, marker + "-" * numeric, color=colour, label=heading(name))
-        axes.update_datalim([(x[0], 0)])  # from zero, so that a small change looks small
-        if len(names) > 1:
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
-    return figure
-
-
-def _study_curves(table: StudyTable) -> Figure:
-    """Each panel's metric against the table's first column: for each run, a curve in its band."""
-    rows, across = pl.DataFrame(table.rows, infer_schema_length=None), min(3, len(table.panels))
-    down, first = -(-len(table.panels) // across), rows.columns[0]
+    """Each panel's columns against the table's first, apart for each run or model."""
+    first, *names = column_names(table)
+    key: str | None = next((name for name in ("run", "model") if name in names), None)
+    is_curve = all(is_number(row.get(first)) for row in table.rows)
+    rows = pl.DataFrame(
+        [
+            {name: cell for name, cell in row.items() if is_number(cell) or name == key}
+            | ({} if is_curve else {first: cell_text(row.get(first))})
+            for row in table.rows
+        ],
+        infer_schema_length=None,
+    )
+    apart = [{key: each} for each in rows[key].unique(maintain_order=True)] if key else [{}]
+    panels = [
+        Panel(
+            title,
+            [Series(name, "".join(where.values()), where) for name in columns for where in apart],
+            measures()[columns[0]].chance if key and columns[0] in measures() else None,
+        )
+        for title, columns in table.panels.items()
+    ]
+    if not is_curve:
+        return _dots(Plot("dots", panels, first, shares=False), rows, {})
+    across, rows = min(3 if key else 2, len(panels)), rows.sort(first)
+    down = -(-len(panels) // across)
     figure = Figure(figsize=(WIDTH, STUDY_PANEL_HEIGHT * down + 0.4), layout="constrained")
-    runs = rows["run"].unique(maintain_order=True)
-    looks = {run: _model_look(index) for index, run in enumerate(runs)}
-    for place, (title, [name]) in enumerate(table.panels.items(), start=1):
-        axes = figure.add_subplot(down, across, place, title=title, xlabel=heading(first))
-        for at, (own, look) in enumerate(_by_run(rows, looks)):
-            value, low, high = _interval(own, name)
-            if own[first].dtype.is_numeric():
-                axes.fill_between(own[first], low, high, color=look["color"], alpha=0.15, lw=0)
-                axes.plot(own[first], value, linewidth=1.3, **look)
-            else:  # the runs stand side by side
-                x = np.arange(own.height) + 0.5 * ((at + 0.5) / len(runs) - 0.5)
-                axes.vlines(x, low, high, color=look["color"], linewidth=1, alpha=0.45)
-                axes.plot(x, value, **look)[0].set_linestyle("")
-                axes.set_xticks(range(own.height), list(map(cell_text, own[first])))
-        if (chance := measures()[name].chance) is not None:
-            axes.axhline(chance, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
-    _legend(figure, [(_shortened(run), Line2D([], [], **looks[run])) for run in runs], 3)
+    for place, panel in enumerate(panels, start=1):
+        axes = figure.add_subplot(down, across, place, title=panel.title, xlabel=heading(first))
+        for at, series in enumerate(panel.series):
+            own, look = _rows(rows, series), _model_look(at)
+            value, low, high = _interval(own, series.column)
+            axes.fill_between(own[first], low, high, color=look["color"], alpha=0.15, lw=0)
+            label = _shortened(series.name) or heading(series.column)
+            axes.plot(own[first], value, linewidth=1.3, label=label, **look)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=rows[first].dtype.is_integer()))
+        if panel.chance is not None:
+            axes.axhline(panel.chance, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+        if not key:
+            axes.update_datalim([(rows[first][0], 0)])  # so that a small change looks small
+        if not key and len(panel.series) > 1:
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+    _legend(figure, [(str(line.get_label()), line) for line in axes.lines[: len(apart)] if key], 3)
     return figure
 
 

@@ -36,6 +36,11 @@ KINDS = (
         "Whether an added instruction mends a kind of mistake.",
         "supmimic probe BENCH --patch biomarker-omission",
     ),
+    Kind(
+        "Explanation",
+        "Which evidence a model uses for one diagnosis.",
+        "supmimic explain BENCH --model MODEL --diagnosis TITLE",
+    ),
     Kind("Expert review", "What reviewers made of features and cases.", "supmimic review BENCH"),
 )
 LONG_TABLE = 20  # rows; a longer one can be searched, and shows one run at a time

@@ -43,6 +43,7 @@ def without_locations(text: str) -> str:
 def publishable(study: Study, restricted: bool) -> Study:
     study = study.model_copy(deep=True)
     study.notes = list(map(without_locations, study.notes))
+    study.findings = list(map(without_locations, study.findings))
     study.selected_on = list(map(without_locations, study.selected_on))
     study.title = without_locations(study.title)
     for table in study.tables:

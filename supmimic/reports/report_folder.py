@@ -124,8 +124,7 @@ def _write_report(folder: Path, results: Results, summary: terminal.Summary) -> 
         rows = pl.DataFrame(table.rows, infer_schema_length=None)
         steps = rows.group_by("run", maintain_order=True).agg(curves).to_dicts()
     studies, stamp = [], provenance.data_stamp(results.benchmark)
-    for name, stored in store.load_studies(results.benchmark).items():
-        study = privacy.publishable(results.in_study(stored), results.restricted)
+    for name, study in results.studies.items():
         latex.write_tables(study.tables, folder / "studies" / name, notices)
         studies.append((name, study, figures.draw_study(study, folder / "studies" / name, stamp)))
     pages.write_page(

@@ -16,12 +16,13 @@ import polars as pl
 from supmimic import tasks
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.prompts.prompter import saw_other_prompts
+from supmimic.reports.privacy import publishable
 from supmimic.runs import scores
 from supmimic.runs.warnings import run_warnings
 from supmimic.stats.bootstrap import Interval
 from supmimic.stats.grading import VALID, GradedAnswers, grade, inferred_over
 from supmimic.stats.tests import holm, tie_groups
-from supmimic.store import Benchmark, Run, Study, load_runs
+from supmimic.store import Benchmark, Run, Study, load_runs, load_studies
 from supmimic.store.runs import run_names
 from supmimic.tasks import Row, Scored, Scorer, Task
 
@@ -211,6 +212,12 @@ class Results:
         others = asked.join(self.benchmark.diagnoses, on="diagnosis_id", how="anti")
         kinds = [tasks.task_named(name).topics for name in others["task"].sort()]
         return Counter(["diagnoses"] * (asked.height - others.height) + kinds)
+
+    @cached_property
+    def studies(self) -> dict[str, Study]:
+        """As they may be published, by name."""
+        stored = load_studies(self.benchmark).items()
+        return {name: publishable(self.in_study(each), self.restricted) for name, each in stored}
 
     @cached_property
     def at_thresholds(self) -> dict[Entry, dict[str, AtThreshold]]:

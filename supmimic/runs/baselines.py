@@ -100,13 +100,14 @@ class Classifier(Baseline):
     """A shipped one. It is fitted for each diagnosis."""
 
     def answerable(self, items: pl.DataFrame) -> pl.DataFrame:
-        """A classifier knows a diagnosis in a real record, and no other question."""
-        return tasks_where(items, lambda question: question.plain or _picks_a_diagnosis(question))
+        """A classifier knows a diagnosis in one record, and no other question."""
+        return tasks_where(items, lambda q: q._replace(edits=None).plain or _picks_a_diagnosis(q))
 
     def _answers(self, questions: list[Question]) -> list[Answer]:
         def p_yes(plain: list[Question]) -> list[float]:
-            rows = [question[:2] for question in plain]
-            return self._p_yes(pl.DataFrame(rows, Question._fields[:2], orient="row")).tolist()
+            rows = [(each.stay_id, each.diagnosis_id, each.edits) for each in plain]
+            types = {"stay_id": int, "diagnosis_id": str, "edits": str}
+            return self._p_yes(pl.DataFrame(rows, types, orient="row")).tolist()
 
         return _by_diagnosis(self._benchmark, questions, p_yes)
 

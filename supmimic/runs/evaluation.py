@@ -182,13 +182,20 @@ def answer_items(
 
     Replies are kept in `journal`. Weights that are known by their hash reuse those in `others` too.
     """
-    solver = open_solver(benchmark, model, **settings)
+    with closing(open_solver(benchmark, model, **settings)) as solver:
+        return answers_of(solver, items, journal, others)
+
+
+def answers_of(
+    solver: Solver, items: pl.DataFrame, journal: Path, others: Sequence[Path] = ()
+) -> pl.DataFrame:
+    """The same from a solver that stays open."""
     if solver.description().get("template", {}).get("suggest"):
         raise SupmimicError(
             "A hint depends on the label, so a study takes no template with suggest."
         )
     attempts = solver.attempts(solver.answerable(items))
-    with closing(solver), one_at_a_time(journal / LOCKS, str(journal)):
+    with one_at_a_time(journal / LOCKS, str(journal)):
         batches = solver.past_trial(attempts, solver.answer(attempts, journal, others))
         answers = answer_table([answer for batch in batches for answer in batch])
     return answers.sort("item_id", "repeat")

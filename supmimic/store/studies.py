@@ -41,7 +41,9 @@ class Study(BaseModel):
         title: Its kind, and after a colon its subject.
         fingerprint: That of the build that was studied, if any.
         build_hash: Set if it also depends on that build's settings and rankings.
+        name: That of its folder, where it chose one itself.
         notes: Sentences that go above the tables.
+        findings: Those of them that the report repeats among its own.
         tables: Its results. `table` gives the rows of one.
         selected_on: The models whose mistakes chose a hard set.
 
@@ -55,7 +57,9 @@ class Study(BaseModel):
     title: str
     fingerprint: str | None = None
     build_hash: str | None = None
+    name: str | None = None
     notes: list[str] = []
+    findings: list[str] = []
     tables: list[StudyTable] = []
     selected_on: list[str] = []
 

@@ -56,15 +56,15 @@ def test_an_edit_takes_a_derived_lab_along_or_leaves_it_out(labs):
         assert any("urea_ratio_max" in edits for edits in items["edits"].drop_nulls())
 
 
-def test_the_hourly_view_shows_what_the_raw_files_hold(demo_source, tmp_path):
-    (template := tmp_path / "hourly.toml").write_text('style = "hourly"\nhide = ["sodium"]')
-    out, plugin = tmp_path / "bench", ["--plugin", EXAMPLES / "hourly_view.py"]
+def test_the_latest_view_shows_what_the_raw_files_hold(demo_source, tmp_path):
+    (template := tmp_path / "latest.toml").write_text('style = "latest"\nhide = ["sodium"]')
+    out, plugin = tmp_path / "bench", ["--plugin", EXAMPLES / "latest_view.py"]
     command(
         "build", demo_source, "--out", out, *FEW, "--set", "tasks=ba", "--set", "diagnoses.count=1"
     )
     item = supmimic.open_benchmark(out).items.row(0, named=True)
     text = command("show", out, item["item_id"], "--template", template, *plugin)
-    assert "is an hour from ICU admission" in text
+    assert "Hours count from ICU admission" in text
     assert not re.search(r"^(Sodium|Anion gap) \(", text, re.MULTILINE)
 
     def raw(table, **where):
@@ -77,5 +77,4 @@ def test_the_hourly_view_shows_what_the_raw_files_hold(demo_source, tmp_path):
         if timedelta(hours=-6) <= time - admitted <= timedelta(hours=24):
             hours.setdefault((time - admitted) // timedelta(hours=1), []).append(f"{float(rate):g}")
     assert len(hours) > 5
-    expected = " ".join(f"[{hour}] {' '.join(rates)}" for hour, rates in hours.items())
-    assert f"Heart rate (/min): {expected}\n" in text
+    assert f"Heart rate (/min): {hours[max(hours)][-1]} at hour {max(hours)}\n" in text

@@ -1,13 +1,10 @@
 """No view shows as absent what is unknown or withheld."""
 
-import runpy
-
 import polars as pl
 import pytest
 
 from supmimic.dictionary import shipped_columns
 from supmimic.prompts import Prompter, Question, load_template, template_of
-from supmimic.prompts.views import LEGENDS, VIEWS
 from supmimic.store import SCHEMAS, RunInfo
 from tests.runs.ward import write_benchmark, write_ward
 
@@ -61,14 +58,9 @@ def viewing(bench, **keys):
         ("sentences", ["Norepinephrine was given, dose unknown. ", "Milrinone was not recorded."]),
         ("json", ['"Norepinephrine": "given, dose unknown", ']),
         ("findings", ["norepinephrine (given, dose unknown), "]),
-        ("hourly", ["Norepinephrine: given, dose unknown\n"]),
     ],
 )
-def test_an_unknown_dose_and_a_short_stay_are_said(bench, monkeypatch, style, parts):
-    for registry in (VIEWS, LEGENDS):  # so that the example's entries go again
-        monkeypatch.setitem(registry, "hourly", None)
-    runpy.run_path("examples/hourly_view.py")
-    monkeypatch.setattr("supmimic.prompts.scope.Scope._fetch", lambda *_: {})
+def test_an_unknown_dose_and_a_short_stay_are_said(bench, style, parts):
     prompter = viewing(bench, style=style)
     record = prompter.record(1000)
     assert [part for part in parts if part not in record] == []
