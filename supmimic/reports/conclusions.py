@@ -64,7 +64,7 @@ def remarks(results: Results) -> list[str]:
         *_unranked(results, [entry for entry in models if entry not in ranked]),
         *_constant(models),
         *(f"The run {name} is left out: {why}." for name, why in results.left_out.items()),
-        *_cautions(results.every_entry),
+        *_cautions(results.stored),
     ]
 
 
@@ -76,7 +76,7 @@ def _leader(ranking: Ranking) -> Iterator[str]:
     name = name if name.split()[0].isupper() else name.lower()
     article = "an" if name.isupper() or name[0] in "aeio" else "a"
     has = f"has the highest {name} of the models," if others else f"has {article} {name} of"
-    yield f"{best.name} {has} {_score_text(ranking, best)}."
+    yield f"{best.title} {has} {_score_text(ranking, best)}."
     if others:
         yield f"It {_stands(ranking, best, others[0])}."
 
@@ -88,7 +88,7 @@ def _forest(ranking: Ranking) -> Iterator[str]:
             "which shows how much the records reveal."
         )
         for best in _models(ranking)[:1]:
-            yield f"{best.name} {_stands(ranking, best, forest)}."
+            yield f"{best.title} {_stands(ranking, best, forest)}."
 
 
 def _stands(ranking: Ranking, entry: Entry, rival: Entry) -> str:
@@ -200,4 +200,4 @@ def _names(some: list[Entry], every: list[Entry]) -> str:
         return "every model"
     if len(some) > MOST_NAMES:
         return f"{len(some)} of the {len(every)} models"
-    return joined([entry.name for entry in some])
+    return joined([entry.title for entry in some])

@@ -251,7 +251,10 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
             axes.set(xlim=_around(table, [plot.x]), ylim=_around(table, shown))
     for axes, panel in panels:
         for series in panel.series:
-            _draw_runs(axes, plot, _rows(table, series), series.column, looks, is_scatter)
+            # A series with a name stands out from the runs' lines.
+            marked = {"markersize": 11, "markerfacecolor": "none"} if series.name else {}
+            own = {run: look | marked for run, look in looks.items()}
+            _draw_runs(axes, plot, _rows(table, series), series.column, own, is_scatter)
         if panel.chance is not None:
             axes.axhline(panel.chance, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
         if plot.diagonal:

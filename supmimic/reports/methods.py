@@ -11,6 +11,7 @@ from supmimic.reports import conclusions, privacy, provenance
 from supmimic.reports.results import SIGNIFICANCE, Entry, Results
 from supmimic.settings import PROTOCOLS, load_settings
 from supmimic.stats.bootstrap import RESAMPLES
+from supmimic.stats.grading import DECLINED, YES_OR_NO
 from supmimic.tasks import tasks_in
 
 FILE = "methods.md"
@@ -50,11 +51,11 @@ def methods_text(results: Results) -> str:
         *_cohort(results, origin),
         *((*_diagnoses(results), *_distance(results)) if has_diagnoses else ()),
         *_items(results),
-        *_runs(results.every_entry),
+        *_runs(results.stored),
         *_statistics(results),
     ]
     sections = {
-        "Runs": [f"- {_run(entry, results)}" for entry in results.every_entry],
+        "Runs": [f"- {_run(entry, results)}" for entry in results.stored],
         "Settings": [] if _taken_as_it_is(results) else [_escaped(_settings(results))],
         "References": [f"{number}. {each}" for number, each in enumerate(references, 1)],
         "Before you publish": [
@@ -218,6 +219,11 @@ def _statistics(results: Results) -> Iterator[str]:
             f"correction over {_counted(tests, 'paired comparison')}. Two were tied if their "
             f"corrected p-value was {SIGNIFICANCE} or more."
         )
+    parts = [part for entry in results.entries for part in entry.parts.values()]
+    if any(entry.members for entry in results.entries):
+        yield "A model’s runs under several wordings were pooled as repeats, and ranked as one."
+    if any(part.answers.filter(DECLINED & YES_OR_NO).height for part in parts):
+        yield "“Cannot tell” to a yes-or-no question was not right, and had the probability 0.5."
     if len(results.rankings) > 1:
         yield "A run was ranked on each task that it answered whole, with a correction for each."
 

@@ -142,7 +142,7 @@ def label_funnel(results: Results) -> Table:
 
 def runs(results: Results) -> Table:
     rows = []
-    for entry in results.every_entry:
+    for entry in results.stored:
         info = entry.info
         decoding = [
             f"{name}={value}"

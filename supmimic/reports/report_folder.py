@@ -11,7 +11,16 @@ import polars as pl
 from supmimic import store
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError, joined
-from supmimic.reports import conclusions, latex, methods, pages, privacy, provenance, terminal
+from supmimic.reports import (
+    conclusions,
+    latex,
+    methods,
+    pages,
+    pressure,
+    privacy,
+    provenance,
+    terminal,
+)
 from supmimic.reports.results import Ranking, Results
 from supmimic.reports.tables import make_tables
 from supmimic.reports.viewer import write_viewer
@@ -94,9 +103,10 @@ def report(
     results, layout = Results(benchmark, threshold, runs, labels), benchmark.layout
     # The viewer is partly polars and compression, which leave the interpreter to the rest.
     with ThreadPoolExecutor(1) as beside:
-        viewer = beside.submit(write_viewer, benchmark, results.every_entry)
+        viewer = beside.submit(write_viewer, benchmark, results.stored)
         tables, notices = make_tables(results), conclusions.notices(results)
-        verdict, remarks = conclusions.verdict(results), conclusions.remarks(results)
+        verdict = conclusions.verdict(results)
+        remarks = [*pressure.findings(results, tables), *conclusions.remarks(results)]
         summary = terminal.Summary(notices, results.measure, tables, verdict, remarks)
         say("Drawing figures and writing pages")
         with store.Output(layout.report, "report", copies_in=layout.root).replaced() as folder:
@@ -164,6 +174,8 @@ def _metrics_json(results: Results) -> dict[str, Any]:
                 "doubts": entry.warnings,
                 "items": entry.answered,
             }
+            | ({"pooled_from": [each.name for each in entry.members]} if entry.members else {})
+            | entry.wording_range(results.metric)
             for entry in results.every_entry
         },
         "comparisons": _comparisons(results.ranking),

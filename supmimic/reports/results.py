@@ -17,6 +17,7 @@ from supmimic import tasks
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.prompts.prompter import saw_other_prompts
 from supmimic.reports.privacy import publishable
+from supmimic.reports.variants import pooled, wording_of, wording_series
 from supmimic.runs import scores
 from supmimic.runs.warnings import run_warnings
 from supmimic.stats.bootstrap import Interval
@@ -34,16 +35,19 @@ TIES = (
     "correction. A run can be tied with two that differ."
 )
 # A study may have put the run's caveats after its name.
-CAVEATS = re.compile(r" \((?:hard set|selected on|limited|part|mostly invalid)[^()]*\)$")
+CAVEATS = re.compile(r" \((?:hard set|selected on|limited|part|mostly invalid|first )[^()]*\)$")
 
 AtThreshold = tuple[float | None, dict[str, Interval]]  # None where each fold has its own
 
 
 class Entry:
-    """A run with its scores. `core` is the number of core tasks that its benchmark has."""
+    """A run with its scores. `core` is the number of core tasks that its benchmark has.
 
-    def __init__(self, run: Run, core: int = 0) -> None:
-        self.run, self.name, self.info = run, run.name, run.info
+    One that is pooled over wordings has `members`: its run under each.
+    """
+
+    def __init__(self, run: Run, core: int = 0, members: Sequence["Entry"] = ()) -> None:
+        self.run, self.name, self.info, self.members = run, run.name, run.info, members
         self.baseline = run.info.model.startswith("baseline/")
         invalid = mostly_invalid(run.items, run.answers)
         self.answers = run.answers.clear() if invalid else run.answers  # those that are scored
@@ -61,10 +65,14 @@ class Entry:
             # The recalls, the AUC and the groups pool whichever core tasks it has.
             "part of the core": not is_cut and 0 < _core_tasks(run.items) < core,
             MOSTLY_INVALID: invalid,
+            f"{run.info.hint} hint": bool(run.info.hint),
+            (seen := f"first {run.info.template.get('hours')} h"): "hours" in run.info.template,
         }
         # Why its scores cannot stand beside those of a whole run.
         self.caveats = [caveat for caveat, applies in holds.items() if applies]
         self.label = f"{self.name} ({', '.join(self.caveats)})" if self.caveats else self.name
+        # In a sentence on ranked runs. Seeing less costs no rank, so it must be said.
+        self.title = f"{self.name} ({seen})" if holds[seen] else self.name
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -75,6 +83,13 @@ class Entry:
     def graded(self) -> GradedAnswers:
         """Its answers to all tasks together."""
         return grade(self.run.items, self.answers)[0]
+
+    def wording_range(self, metric: str) -> dict[str, float]:
+        """Empty unless several of its members have the metric."""
+        values = [
+            value for each in self.members if (value := each.scores[metric].value) is not None
+        ]
+        return {"worst_wording": min(values), "best_wording": max(values)} if values[1:] else {}
 
     def on(self, scorer: Scorer) -> Scored:
         return Scored(self.label, self.parts[scorer], self.estimates, self.scores)
@@ -147,6 +162,10 @@ class Ranking:
             for place, entry in enumerate(self.ranked)
         }
 
+    def scores(self, entry: Entry) -> bool:
+        """Whether the run has the metric. It need not be one that may be ranked."""
+        return entry.scores[self.metric].value is not None
+
     def tied_with(self, entry: Entry) -> list[Entry]:
         own = set(self.ties.get(entry, "").split())
         return [
@@ -190,13 +209,17 @@ class Results:
         with ThreadPoolExecutor(2) as pool:  # most of the work is in polars and numpy
             entries = list(pool.map(partial(Entry, core=_core_tasks(items)), usable))
         self.left_out = {self._labels[name]: why for name, why in unusable.items()}
-        self.rankings = _rankings(items, [e for e in entries if e.info.item_set is None])
+        plain = [entry for entry in entries if not (entry.info.item_set or entry.info.hint)]
+        rivals = _with_wordings_pooled(plain, items)
+        self.rankings = _rankings(items, rivals)
         self.ranking = self.rankings[0]
         self.metric, self.measure = self.ranking.metric, self.ranking.measure
         ranked = [entry for ranking in self.rankings for entry in ranking.ranked]
-        others = sorted(entries, key=lambda entry: (entry.info.item_set is not None, entry.name))
+        others = sorted({*entries, *rivals}, key=lambda e: (e.info.item_set is not None, e.name))
         self.every_entry = list(dict.fromkeys([*ranked, *others]))
-        self.entries = [entry for entry in self.every_entry if entry.info.item_set is None]
+        # The rows of the leaderboard, and the runs as they were asked.
+        self.entries = [entry for entry in self.every_entry if entry in rivals]
+        self.stored = [entry for entry in self.every_entry if entry in entries]
 
     @cached_property
     def main_rankings(self) -> list[Ranking]:
@@ -230,7 +253,7 @@ class Results:
 
     def ranking_of(self, *entries: Entry) -> Ranking | None:
         """The first on which they all have a score."""
-        return next((each for each in self.rankings if {*entries} <= {*each.scored}), None)
+        return next((each for each in self.rankings if all(map(each.scores, entries))), None)
 
     def in_study(self, study: Study) -> Study:
         """With only the rows of the selected runs, under their labels."""
@@ -292,6 +315,22 @@ def mostly_invalid(items: pl.DataFrame, answers: pl.DataFrame) -> bool:
     answers = answers.select("item_id", "answer").join(items.select("item_id", "task"), "item_id")
     ranking = [answers.filter(task.asked) for task in tasks.tasks_in(items) if task.headline]
     return any(2 * part.filter(VALID).height < part.height for part in [answers, *ranking[:1]])
+
+
+def _with_wordings_pooled(entries: Sequence[Entry], items: pl.DataFrame) -> list[Entry]:
+    """One entry in the place of a model's wordings, so that the luckiest of them never ranks."""
+    by_name, core = {entry.name: entry for entry in entries}, _core_tasks(items)
+    if not any(wording_of(entry.info) for entry in entries):
+        return list(entries)
+    for series in wording_series([entry.run for entry in entries], items):
+        whole = {run.name: by_name.pop(run.name) for run in series}
+        members = [
+            whole[run.name] if run.items.height == whole[run.name].run.items.height else Entry(run)
+            for run in series
+        ]
+        together = Entry(pooled(series), core, members)
+        by_name[together.name] = together
+    return list(by_name.values())
 
 
 def _core_tasks(items: pl.DataFrame) -> int:

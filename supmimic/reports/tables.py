@@ -9,7 +9,7 @@ from supmimic import tasks
 from supmimic.prompts import load_template, template_of
 from supmimic.prompts.scope import view_in_words
 from supmimic.prompts.templates import checked_mode
-from supmimic.reports import breakdowns, privacy, provenance
+from supmimic.reports import breakdowns, pressure, privacy, provenance
 from supmimic.reports.results import (
     MOSTLY_INVALID,
     SIGNIFICANCE,
@@ -20,14 +20,15 @@ from supmimic.reports.results import (
     Results,
     corrected,
 )
+from supmimic.reports.variants import SAMPLING
 from supmimic.runs import scores
 from supmimic.stats.bootstrap import Interval, cells
+from supmimic.stats.tests import holm
 from supmimic.store.studies import Cell
 from supmimic.tasks import Panel, Plot, Row, Series, Table, panels_of
 
 MOST_MAIN = 4  # metrics; more intervals do not fit across a paper's page
 SHARED_SECTIONS = ("tasks", "bias", "probabilities", "breakdowns")  # open to a task's tables
-SAMPLING = ("temperature", "max_tokens")
 RULES = {
     "half": "0.5",
     "eer_held_out": "EER, held out",
@@ -42,6 +43,7 @@ def make_tables(results: Results) -> dict[str, Table]:
         "leaderboard": [leaderboard, leads, metrics],
         "comparisons": [comparisons, task_comparisons, repeats],
         "ablations": [ablations],
+        "pressure": pressure.MAKERS,
         "hard-sets": [hard_sets],
         "tasks": [accuracies],
         "thresholds": [thresholds, threshold_steps],
@@ -77,6 +79,8 @@ def leaderboard(results: Results) -> Table:
     caption = "Brackets hold 95% intervals." + f" {TIES}" * any(ranking.ties.values())
     if len(ranking.ranked) < len(rows):
         caption += f" Only a run that answered all items of “{ranking.scorer.label}” has a rank."
+    if any(entry.members for entry in results.entries):
+        caption += " A model’s wordings are pooled in one row."
     if any(MOSTLY_INVALID in entry.caveats for entry in results.entries):
         caption += " A run whose answers are mostly invalid has no scores."
     plot = Plot(
@@ -153,7 +157,7 @@ def task_comparisons(results: Results) -> Table:
 
 def repeats(results: Results) -> Table:
     rows = []
-    for entry in results.entries:
+    for entry in (each for row in results.entries for each in row.members or [row]):
         if entry.answers["repeat"].n_unique() > 1:
             ranking = results.ranking_of(entry) or results.ranking
             values = scores.by_repeat(entry.graded, ranking.metric)
@@ -175,22 +179,25 @@ def repeats(results: Results) -> Table:
 
 def ablations(results: Results) -> Table:
     rows: list[Row] = []
-    tests = []
+    tests, shifts = [], []
     for runs in _view_series(results):
         plain, ranking = runs[0], results.ranking_of(*runs) or results.ranking
         for entry in runs:
-            is_tested = entry is not plain and {entry, plain} <= {*ranking.scored}
+            is_tested = entry is not plain and ranking.scores(entry) and ranking.scores(plain)
             tests.append(ranking.compare(entry, plain) if is_tested else Comparison())
+            shifts.append(_shift(entry, plain))
             rows.append(
                 {"model": privacy.without_locations(entry.info.model), "run": entry.label}
                 | {"view": _view_words(entry, plain), **cells(entry.scores, [ranking.metric])}
                 | {"against": None if entry is plain else plain.label}
             )
-    for row, test in zip(rows, corrected(tests), strict=True):
-        row |= _against(row["against"], test)
+    p_values = holm([p for _, p in shifts])
+    for row, test, (shift, _), p in zip(rows, corrected(tests), shifts, p_values, strict=True):
+        row |= _against(row["against"], test) | shift | ({"yes_shift_p_holm": p} if shift else {})
     caption = (
         "The score of each view minus that of the model’s plainest, on the items that both "
-        "answered. Holm’s correction covers this table’s tests; the intervals are not corrected."
+        "answered. A lean towards yes cancels in an order, so the shift in the share of yes stands "
+        "beside it. Holm’s correction covers each column of tests; the intervals are not corrected."
     )
     title = "Ablation: one model, several views"
     return Table(name="ablations", title=title, caption=caption, rows=rows)
@@ -201,7 +208,7 @@ def hard_sets(results: Results) -> Table:
         {"run": entry.label, "hard_set": entry.info.item_set, "items": entry.answered}
         | cells(entry.scores, _accuracies(results))
         for entry in results.every_entry
-        if entry not in results.entries
+        if entry.info.item_set is not None
     ]
     caption = (
         "These items were chosen for being hard, so their scores compare with no other table. "
@@ -227,7 +234,7 @@ def accuracies(results: Results) -> Table:
         rows=[
             {"run": entry.label, **cells(entry.scores, [*_accuracies(results), "invalid_rate"])}
             for entry in results.entries
-            if entry.info.mode != "likelihood"  # which states no answer
+            if entry.info.states_answers
         ],
         plots=[Plot("dots", panels, x_label="Accuracy")],
     )
@@ -268,7 +275,19 @@ def threshold_steps(results: Results) -> Table:
 
 def _ranked_row(ranking: Ranking, entry: Entry) -> Row:
     score, ties = entry.scores[ranking.metric].cells(ranking.metric), ranking.ties.get(entry, "")
-    return {"rank": ranking.ranks.get(entry), "run": entry.label, **score, "ties": ties}
+    row: Row = {"rank": ranking.ranks.get(entry), "run": entry.label, **score, "ties": ties}
+    return row | entry.wording_range(ranking.metric)
+
+
+def _shift(entry: Entry, plain: Entry) -> tuple[Row, float | None]:
+    """The cells on how its yes-or-no answers differ from the plain run's, and the shift's p."""
+    if entry is plain or not entry.info.states_answers:
+        return {}, None
+    change = pressure.Change.between(entry, plain)
+    if (shift := change.yes_shift()).value is None:
+        return {}, None
+    lost = change.turned(right=True).cells("right_answers_lost")
+    return {**lost, **shift.symmetric().cells("yes_shift")}, shift.p_value()
 
 
 def _has_answers(entry: Entry, scorer: tasks.Scorer) -> bool:
@@ -290,16 +309,17 @@ def _view_series(results: Results) -> list[list[Entry]]:
     """The runs of each model and mode that has several templates, the plainest first."""
     default = load_template().described("", results.benchmark.manifest.label_words)
 
-    def plainness(entry: Entry) -> tuple[bool, int, int, str]:
+    def plainness(entry: Entry) -> tuple[bool, int, bool, int, str]:
         """By no score, or the reference would be the luckiest run."""
         stored, usual = entry.info.template, default.stored(checked_mode(entry.info.mode))
         changes = sum(stored[key] != usual.get(key) for key in stored.keys() - {"system"})
         changes += _has_own_system(entry)
-        return bool(entry.caveats), changes, len(stored.get("hide", ())), entry.name
+        is_unfit = not entry.answered or bool(entry.info.hint)
+        return is_unfit, changes, bool(entry.caveats), len(stored.get("hide", ())), entry.name
 
     by_model = defaultdict(list)
-    for entry in results.entries:
-        if entry.info.template and entry.info.mode != "imported":
+    for entry in results.stored:
+        if entry.info.template and entry.info.mode != "imported" and not entry.info.item_set:
             by_model[entry.info.model, entry.info.mode].append(entry)
     return [
         sorted(runs, key=plainness)

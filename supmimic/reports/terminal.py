@@ -57,8 +57,11 @@ def print_summary(summary: Summary) -> None:
 
 
 def _print_ranks(console: Console, table: StudyTable) -> None:
-    """The rank, the run, its score and its ties, of the runs that have a score."""
-    rows = [dict(list(row.items())[:6]) for row in table.rows]
+    """The rank, the run, its score, its ties and its wordings, of the runs that have a score."""
+    rows = [
+        {name: row[name] for at, name in enumerate(row) if at < 6 or name.endswith("_wording")}
+        for row in table.rows
+    ]
     scored = [row for row in rows if list(row.values())[2] is not None]
     _print_rows(console, table.model_copy(update={"rows": scored or rows}))
 
