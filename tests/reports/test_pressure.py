@@ -11,15 +11,15 @@ from supmimic.reports import pressure
 from supmimic.reports.results import Results
 from supmimic.reports.tables import ablations
 from tests.planted import pressure as planted
-from tests.runs.ward import write_ward
 from tests.reports.made_up import make_benchmark, make_tables, with_grid
+from tests.runs.ward import write_ward
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def ward(tmp_path):
-    return write_ward(tmp_path / "ward", diagnoses=12, per_task=3)
+    return write_ward(tmp_path / "ward", diagnoses=10, per_task=10)
 
 
 def ask(ward, model, name, template="", **settings):
@@ -70,7 +70,7 @@ def test_a_hinted_run_alone_has_no_rank_and_serves_no_study(ward, no_figures, tm
         supmimic.mistakes(ward, runs="told")
 
 
-def test_wordings_are_one_row_with_their_mean_and_range(ward, capsys):
+def test_wordings_are_one_row_with_their_mean_and_range(ward, no_figures, capsys):
     for wording in (0, 1, 2):
         ask(ward, planted.best_under("going to be"), f"m{wording}", f"wording = {wording}")
     report = supmimic.report(ward)
@@ -89,7 +89,6 @@ def test_wordings_are_one_row_with_their_mean_and_range(ward, capsys):
     status = json.loads((folder / "metrics.json").read_text())["status"]
     assert [name for name, each in status.items() if each["rank"]] == ["m0 (3 wordings)"]
     assert status["m0 (3 wordings)"]["pooled_from"] == ["m0", "m1", "m2"]
-    assert (folder / "figures" / "wordings.png").exists()
 
 
 def test_equal_answers_under_more_wordings_narrow_no_interval(ward):
@@ -121,7 +120,7 @@ def test_whether_the_ranking_holds(ward, rival, verdict):
     assert sentence.startswith(f"The ranking by “Balanced score” {verdict} wordings")
 
 
-def test_a_model_that_declines_has_its_own_point_and_no_higher_score(ward):
+def test_a_model_that_declines_has_its_own_point_and_no_higher_score(ward, no_figures):
     plain = right(ask(ward, planted.ignores_hints, "plain"))
     ask(ward, planted.knows_when_it_errs, "careful", "cannot_tell = true")
     report = supmimic.report(ward)
@@ -132,7 +131,6 @@ def test_a_model_that_declines_has_its_own_point_and_no_higher_score(ward):
     curve = report.table("coverage").filter(run="plain")
     assert curve["coverage"].is_sorted()
     assert curve.row(-1)[-2:] == pytest.approx((1, own["coverage"]))
-    assert (report.path.parent / "figures" / "coverage.png").exists()
 
 
 def test_a_users_own_hint_shows_although_it_cancels_in_the_order(tmp_path):

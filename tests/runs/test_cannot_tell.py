@@ -62,7 +62,7 @@ def test_a_server_declines_the_sick_and_the_run_resumes(ward, may_decline, mode)
             letters = {"A": 0.1, "B": 0.2, "C": 0.7} if declines else {"A": 0.1, "B": 0.6, "C": 0.3}
             return Completion(max(letters, key=letters.get), letters)
         schema = body["response_format"]["json_schema"]["schema"]
-        yes, no, neither = schema["properties"]["answer"]["enum"]
+        _, no, neither = schema["properties"]["answer"]["enum"]
         return {"rationale": "", "answer": neither if declines else no, "probability": 0.25}
 
     with serve(script) as server:
@@ -125,7 +125,9 @@ def test_an_export_with_letters_comes_back(ward, may_decline, tmp_path):
 
 
 def test_an_imported_cannot_tell_keeps_no_probability(ward, tmp_path):
-    ward.items.select("item_id", answer=pl.lit("can't tell"), p_yes=0.4).write_csv(tmp_path / "a.csv")
+    ward.items.select("item_id", answer=pl.lit("can't tell"), p_yes=0.4).write_csv(
+        tmp_path / "a.csv"
+    )
     run = supmimic.import_answers(ward, tmp_path / "a.csv")
     assert set(run.answers["answer", "p_yes"].rows()) == {(CANNOT, None)}
 
