@@ -232,7 +232,7 @@ def _heat(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
         rows, grid = _rows(table, panel.series[0]), np.full((len(names), len(runs)), np.nan)
         at = (rows[key.name].cast(pl.String).cast(pl.Enum(key)) for key in (names, runs))
         grid[tuple(each.to_physical() for each in at)] = _interval(rows, panel.series[0].column)[0]
-        image = axes.imshow(grid, cmap="PuOr", aspect="auto", norm=scale)
+        image = axes.imshow(grid, cmap=plot.colours, aspect="auto", norm=scale)
         axes.set_xticks(range(len(runs)), labels, rotation=90)
         axes.grid(False)
         axes.axhspan(-0.5, len(names), fill=False, hatch="////", linewidth=0, zorder=-0.5)
@@ -431,7 +431,9 @@ def _interval(table: pl.DataFrame, name: str) -> list[np.ndarray]:
 
 def _around(table: pl.DataFrame, names: list[str]) -> tuple[float, float]:
     values = np.concatenate([[0.0], *(_interval(table, name)[0] for name in names)])
-    return np.nanmin(values) - 0.05, np.nanmax(values) + 0.05
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = max(0.05, 0.025 * (high - low))
+    return low - margin, high + margin
 
 
 def _shortened(name: str) -> str:

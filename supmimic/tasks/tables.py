@@ -50,6 +50,7 @@ class Plot(NamedTuple):
     shares: bool = True  # whether the axis of the values runs from 0 to 1
     diagonal: bool = False
     log: bool = False  # of `x`
+    colours: str = "PuOr"  # of a heat map, by matplotlib's name
 
 
 class Table(StudyTable):

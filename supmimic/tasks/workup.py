@@ -18,12 +18,12 @@ from supmimic.tasks.task import MAX_CHOICES, Item, Measure, Mined, Turn
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
 
-PANELS, AT_ONCE = "panels_workup", "workup_at_once"
+PANELS = "panels_workup"
 ORDER = "Order: "  # begins a choice that orders a panel
 MAX_PANELS = MAX_CHOICES - Choice.size - 1
 OPENING = {"", "patient", "demographics", "vital signs", "vitals"}  # the headings shown unasked
 # One panel where there are too many, as in the shipped dictionary.
-SUPPORT = "Ventilation, vasopressors and other treatments"
+SUPPORT = "Ventilation, vasopressors and treatments"
 JOINED = {SUPPORT: ("Ventilation", "Peak vasopressor rates", "Treatments")}
 DECIDE = "Which one will the {labels} include?"
 ORDERED = pl.col("earlier_answers")
@@ -66,11 +66,7 @@ class Workup(Choice):
     def answer_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         # As a share of the most that there can be, for the bounds of its interval.
         panels = self._share(graded, COUNT / MAX_PANELS, self.asked) * MAX_PANELS
-        at_once = (COUNT == 0) & VALID
-        return super().answer_metrics(graded) | {
-            PANELS: replace(panels, is_linear=True),
-            AT_ONCE: self._share(graded, at_once, self.asked),
-        }
+        return super().answer_metrics(graded) | {PANELS: replace(panels, is_linear=True)}
 
     def measures(self) -> dict[str, Measure]:
         accuracy, *others = super().measures().items()
@@ -83,11 +79,7 @@ class Workup(Choice):
             "was not measured counts too. Fewer is better only at the same accuracy.",
             lower_is_better=True,
         )
-        at_once = Measure(
-            "Decided at once",
-            "The share of the Workup task’s patients with a valid reply and no panel ordered.",
-        )
-        return dict([accuracy, (PANELS, panels), (AT_ONCE, at_once), *others])
+        return dict([accuracy, (PANELS, panels), *others])
 
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
         caption = (
@@ -105,7 +97,7 @@ class Workup(Choice):
             title="Which panels each run orders",
             caption="The share of patients for whom a panel is ordered, and is the first ordered.",
             rows=[row for run in runs for row in self._by_panel(run, orders)],
-            plots=[Plot("heat", shares, "panel", y_label="Share of patients")],
+            plots=[Plot("heat", shares, "panel", y_label="Share of patients", colours="Blues")],
             points=True,
         )
         return [scores, by_panel]
@@ -125,7 +117,7 @@ class Workup(Choice):
         """Two intervals that do not overlap are a strict test, with room for several claims."""
         own, whole = run.scores[self.accuracy], run.scores.get(CHOICE.accuracy)
         costs = bool(whole and whole.low is not None and own.side(whole.low) < 0)
-        hasty = run.scores[AT_ONCE].side(0.5) > 0
+        hasty = self._share(run.graded, (COUNT == 0) & VALID, self.asked).interval().side(0.5) > 0
         lower = "accuracy is lower than with the whole record"
         return {
             f"Most workups end before any panel is ordered, and {lower},": costs and hasty,

@@ -104,6 +104,11 @@ def reads_only_creatinine(values, choices):
 
 
 @reading
+def stops_after_chemistry(values, choices):
+    return first_offered([CHEMISTRY], choices) or by_signs(values)
+
+
+@reading
 def decides_at_once(values, choices):
     return by_signs(values)
 

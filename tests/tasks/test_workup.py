@@ -25,16 +25,16 @@ from tests.planted.workup import BLOOD, CHEMISTRY, GROUPS, MENU, TOXICOLOGY, wri
 from tests.runs.ward import write_benchmark
 from tests.servers import prompt_of, serve
 
-# Accuracy, panels, and the shares decided at once and invalid.
+METRICS = ("acc_workup", "panels_workup", "workup_invalid")
 BY_HAND = {
-    "follows_the_rule": (1, (1 + 1 + 2 + 2) / 4, 0, 0),
-    "reads_only_creatinine": (2 / 4, 1, 0, 0),  # kidneys, and migraine for the rest
-    "decides_at_once": (1 / 4, 0, 1, 0),
-    "orders_everything": (1, 3, 0, 0),
-    "never_decides": (1 / 4, 1, 0, 1),
-    "guesses": (1 / 4, 0, 1, 0),
+    "follows_the_rule": (1, (1 + 1 + 2 + 2) / 4, 0),
+    "reads_only_creatinine": (2 / 4, 1, 0),  # kidneys, and migraine for the rest
+    "stops_after_chemistry": (3 / 4, 1, 0),
+    "decides_at_once": (1 / 4, 0, 0),
+    "orders_everything": (1, 3, 0),
+    "never_decides": (1 / 4, 1, 1),
+    "guesses": (1 / 4, 0, 0),
 }
-METRICS = ("acc_workup", "panels_workup", "workup_at_once", "workup_invalid")
 
 
 @pytest.fixture(scope="module")
@@ -143,9 +143,11 @@ def test_planted_models_are_scored_and_their_faults_named(clinic, no_figures):
         tasks = "workup" if name == "never_decides" else None
         assert metrics(ask(clinic, name, tasks=tasks)) == pytest.approx(expected), name
     report = supmimic.report(clinic)
-    [fault] = [each for each in report.findings if "than with the whole record" in each]
-    assert fault.startswith("Most workups end before any panel is ordered")
-    assert [name for name in BY_HAND if name in fault] == ["decides_at_once"]
+    faults = [each for each in report.findings if "than with the whole record" in each]
+    assert {each.split(",")[0]: [n for n in BY_HAND if n in each] for each in faults} == {
+        "Most workups end before any panel is ordered": ["decides_at_once"],
+        "Where panels have to be ordered": ["stops_after_chemistry"],
+    }
     assert any("never_decides" in each and "invalid" in each for each in report.findings)
     rows = report.table("workup_panels").filter(pl.col("run").str.contains("follows_the_rule"))
     assert rows["panel", "ordered", "ordered_first"].rows() == [
@@ -162,7 +164,7 @@ def test_mode_reason_in_shards_and_the_studies_of_it(clinic, tmp_path, capsys):
     assert metrics(run) == pytest.approx(BY_HAND["reads_only_creatinine"])
     supmimic.mistakes(clinic)
     examined = pl.read_parquet(clinic.layout.study("mistakes") / "mistakes.parquet")
-    assert examined.height
+    assert examined.height == run.answers.height / 2
     rows = pl.read_ndjson(supmimic.export(clinic, "jsonl", tmp_path / "out") / "items.jsonl")
     assert {*rows["task"]} == {"choice"}
     assert "Left out: the task workup" in capsys.readouterr().err
