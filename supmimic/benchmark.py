@@ -152,7 +152,8 @@ def summary(benchmark: Benchmark) -> str:
             f"{benchmark.items.filter(task.asked).height:,} {task.name}"
             for task in tasks_to_mine(benchmark.settings)
         )
-        skipped = benchmark.skipped.group_by("reason", maintain_order=True).agg("diagnosis_id")
+        topics = pl.col("diagnosis_id").unique(maintain_order=True)
+        skipped = benchmark.skipped.group_by("reason", maintain_order=True).agg(topics)
         lines += [
             *_dropped_patients(benchmark),
             f"{benchmark.diagnoses.height} diagnoses; items: {counts}",

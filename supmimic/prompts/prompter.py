@@ -182,7 +182,9 @@ class Prompter:
             if "diagnosis" in templates.placeholders(text):  # it would be the right choice
                 items = items.remove(task.asked)
         hidden = self.scope.unanswerable()
-        return items.filter(~pl.col("diagnosis_id").is_in(hidden)) if hidden else items
+        case = pl.coalesce("pair_id", "item_id")  # it may ask about several
+        lost = pl.col("diagnosis_id").is_in(hidden).any().over(case)
+        return items.remove(lost) if hidden else items
 
     def _ending(self, question: Question) -> str:
         """A wording for each mode says itself how to reply, unless there are choices to list."""

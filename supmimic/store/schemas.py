@@ -116,6 +116,7 @@ OPTIONAL_ITEM_COLUMNS: dict[str, pl.DataType | type[pl.DataType]] = {
     "other_stay_id": pl.Int64,
     "edits": pl.String,
     "role": pl.String,
+    "trap": pl.String,
     "choices": pl.List(pl.String),
     "target": pl.String,  # the right choice, where `label` is null since it is neither yes nor no
 }

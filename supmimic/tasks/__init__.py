@@ -5,6 +5,7 @@ Other packages import only this module, and know no task by its name.
 
 from supmimic.store.edits import edits_text, read_edits
 from supmimic.tasks.every_pair import EveryPair, PairScores
+from supmimic.tasks.finding_task import THRESHOLD_LIMIT
 from supmimic.tasks.miner import TooFewToShare, mine
 from supmimic.tasks.panels import Panels, heading_of
 from supmimic.tasks.registry import (

@@ -1,97 +1,65 @@
 """Counterfactual: a real record, an edit that flips a finding, and an edit that must not."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
-from supmimic._util.hashes import random_stream
-from supmimic.errors import SupmimicError
-from supmimic.settings import Settings
-from supmimic.stats.bootstrap import Estimate, cells
-from supmimic.stats.grading import RIGHT, SAID, SICK, VALID, GradedAnswers, by_cluster, in_order
-from supmimic.store import Benchmark, StudyTable
-from supmimic.store.edits import edits_text
-from supmimic.tasks.edits import Case, Editor
-from supmimic.tasks.findings import Cohort, finding_files, load_catalogue, why_unsupported
-from supmimic.tasks.tables import Row, Scored
-from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
-
-if TYPE_CHECKING:
-    from supmimic.mining.anchors import Pool
+from supmimic.stats.bootstrap import Estimate
+from supmimic.stats.grading import RIGHT, SAID, SICK, VALID, GradedAnswers, in_order
+from supmimic.tasks import findings
+from supmimic.tasks.edits import Answers, Case, Edit, Editor, Swap, swap_of
+from supmimic.tasks.finding_task import FindingTask, Search, topic_of, trap_of
+from supmimic.tasks.findings import MISLEADS, Catalogue
+from supmimic.tasks.task import Item, Measure, new_id
 
 ORIGINAL, FLIPPED, MISLEADING = "original", "flipped", "misleading"
 ORDER, FLIP, HOLD = "counterfactual_order", "counterfactual_flip", "counterfactual_hold"
 TRAP = "trap_rate"
-SHOWN = (ORDER, FLIP, HOLD, TRAP)
-# What the table of topics keeps of each finding.
-DESCRIBED = ("title", "source", "values", "concepts", "confounding_concepts", "misleading_concepts")
 ROLE = pl.col("role")
-QUESTION = "{record}\n\nDoes this record show {diagnosis}, at any time?"
 
 
-class Counterfactual(Task):
+class Counterfactual(FindingTask):
     name, label, size = "counterfactual", "Counterfactual", 3
     description = (
         "A finding that the record itself decides, asked of a real record, of the same with the "
         "deciding evidence swapped, and of the same with misleading evidence swapped in."
     )
-    topics = "findings"
-    needs = "It needs a finding's labs, by the dictionary's names and units, in enough patients."
-    wording = {
-        "score": f"{QUESTION} Answer yes or no.",
-        "reason": f'{QUESTION}\nReply with one JSON object: "rationale" (a few sentences that '
-        'weigh the values for and against), "answer" ("yes" or "no") and "probability" (that the '
-        "record shows it, from 0 to 1).",
-    }
+    by_finding, table_title = (ORDER, FLIP, HOLD, TRAP), "Flipping and holding"
 
-    def definition_files(self, settings: Settings) -> list[Path]:
-        return finding_files(settings)
+    def swaps(self, name: str, catalogue: Catalogue) -> list[Swap]:
+        """The one that flips, and those that mislead about a no and about a yes."""
+        finding = catalogue.findings[name]
+        limits = finding.criterion, finding.suggests_yes, finding.suggests_no
+        return [swap_of(findings.concepts_of(each), catalogue) for each in limits]
 
-    def mine_across(self, pool: "Pool") -> Mined:
-        settings, columns = pool.settings, pool.tables["columns"]
-        # A donor's values are shown too, so donors are test patients as well.
-        cohort = Cohort(pool.tables["features"].filter(pool.eligibility.in_test), columns)
-        catalogue = load_catalogue(settings, columns)
-        wanted = max(1, settings.pairs.per_task // 2)
-        items, topics, skipped = [], [], {}
-        for name, finding in catalogue.findings.items():
-            topic, editor = f"finding:{name}", Editor(finding, catalogue, cohort)
-            if lost := editor.left_out & finding.evidence:
-                raise SupmimicError(
-                    f"{settings.pairs.findings}, entry [{name}]: it needs {min(lost)}, which its "
-                    "records would leave out. Take that out of `leave_out`, or choose misleading "
-                    "evidence from panels that it does not derive from."
-                )
-            if reason := why_unsupported(finding, cohort):
-                skipped[topic] = reason
-                continue
-            random = random_stream(settings.seed, self.name, topic)
-            if cases := editor.cases(wanted, pool.asked, random):
-                items += [item for case in cases for item in self._items(topic, case)]
-                topics.append({"diagnosis_id": topic} | {k: getattr(finding, k) for k in DESCRIBED})
-            else:
-                skipped[topic] = "too few patients"
-        if not (items or pool.asked):
-            reasons = "; ".join(f"{name}: {why}" for name, why in list(skipped.items())[:5])
-            raise SupmimicError(f"This source supports no finding ({reasons}; ...). Add a task.")
-        return Mined(items, pl.DataFrame(topics) if topics else None, skipped)
+    def search(self, editor: Editor) -> Search:
+        real = editor.cohort.statistics
 
-    def _items(self, topic: str, case: Case) -> list[Item]:
-        asks = self.name, topic, case.stay_id
-        items = []
-        for role, changes in zip((ORIGINAL, FLIPPED, MISLEADING), case.changes, strict=True):
-            label, edits = case.label != (role == FLIPPED), edits_text(changes) if changes else None
-            item = Item(new_id(*asks, edits), *asks, label, new_id("pair", *asks))
-            items.append(item._replace(edits=edits, role=role))
-        return items
+        def plan(name: str, label: bool) -> tuple[np.ndarray, Answers, list[Edit]]:
+            finding, same, flipped = editor.findings[name], {name: label}, {name: not label}
+            swaps = self.swaps(name, editor.catalogue)
+            # Every record of the finding has the same gaps.
+            stale = set().union(*(each.stale for each in swaps))
+            flip, mislead = swaps[0]._replace(stale=stale), swaps[1 + label]
+            limits = finding.suggests_no if label else finding.suggests_yes
+            misleads = findings.suggests(limits, real)
+            complete = findings.measured(finding.misleading_concepts, real)
+            edits = [
+                Edit(flip, flipped, findings.meets(not label, finding, real)),
+                Edit(mislead, same, misleads, MISLEADS),
+            ]
+            return editor.clear(same) & complete & ~misleads, same, edits
 
-    def side(self, label: bool | None, role: str | None) -> str:
-        return f"{str(role).capitalize()}: {'shows it' if label else 'does not show it'}"
+        return lambda name, _: editor.couple(plan(name, True), plan(name, False))
 
-    def wanted(self, settings: Settings) -> int:
-        return 0  # it asks about no diagnosis
+    def items(self, editor: Editor, case: Case) -> Iterator[Item]:
+        [name] = case[0].answers
+        asks = self.name, topic_of(name), int(editor.cohort.stay_ids[case[0].row])
+        for role, version in zip((ORIGINAL, FLIPPED, MISLEADING), case, strict=True):
+            edits = editor.edits(version)
+            item = Item(new_id(*asks, edits), *asks, version.answers[name], new_id("pair", *asks))
+            yield item._replace(edits=edits, role=role, trap=trap_of(version, name))
 
     def answer_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         original, flipped, misleading = (
@@ -133,71 +101,6 @@ class Counterfactual(Task):
                 True,
             ),
         } | super().measures()
-
-    def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        findings = benchmark.topics.join(
-            benchmark.items.filter(self.asked), on="diagnosis_id", how="semi", maintain_order="left"
-        )
-        answered = [run for run in runs if self.name in run.graded.answers["task"]]
-        skipped = benchmark.skipped.filter(self.asked).select(
-            finding="diagnosis_id",
-            reason="reason",
-            name=pl.col("diagnosis_id").str.strip_prefix("finding:").str.replace_all("_", " "),
-            why=pl.col("reason").str.replace_all("_", " "),
-        )
-        caption = "A rule that reads the record scores 1. The findings are model-labelled."
-        return [
-            self.score_table(runs, "Flipping and holding", caption),
-            StudyTable(
-                name="counterfactual_values",
-                title="By how many values a finding needs",
-                caption="A group with one finding has no interval over findings.",
-                rows=[row for run in answered for row in self._by_values(run, findings)],
-            ),
-            StudyTable(
-                name="counterfactual_findings",
-                title="By finding",
-                caption="Each row rests on few cases, so the best and worst owe much to chance.",
-                rows=[row for run in answered for row in self._by_finding(run, findings)],
-                patient_counts=["cases"],
-                csv_only=["finding"],
-            ),
-            StudyTable(
-                name="counterfactual_skipped",
-                title="Findings that this source cannot support",
-                rows=skipped.to_dicts(),
-                csv_only=["finding", "reason"],
-            ),
-        ]
-
-    def methods(self, benchmark: Benchmark) -> list[str]:
-        count = benchmark.items.filter(self.asked)["diagnosis_id"].n_unique()
-        return [
-            f"Some ask about one of {count:,} finding{'s' * (count != 1)}, whose answer follows "
-            "from the record by a fixed criterion, and not from a label."
-        ]
-
-    def _by_values(self, run: Scored, findings: pl.DataFrame) -> Iterator[Row]:
-        groups = findings.group_by(pl.col("values").clip(upper_bound=3)).agg("diagnosis_id")
-        for values, topics in groups.sort("values").iter_rows():
-            graded = run.graded.where(pl.col("diagnosis_id").is_in(topics))
-            if count := graded.answers["diagnosis_id"].n_unique():
-                words = ("one", "two", "three or more")[values - 1]
-                found = self.probability_metrics(graded) | self.answer_metrics(graded)
-                yield {"run": run.label, "values": words, "findings": count, **cells(found, SHOWN)}
-
-    def _by_finding(self, run: Scored, findings: pl.DataFrame) -> list[Row]:
-        graded = run.graded
-        scores = by_cluster({metric: run.estimates[metric] for metric in SHOWN})
-        cases = graded.cases(self.asked, self.size).group_by("diagnosis_id")
-        return (
-            findings.select("diagnosis_id", "title", "values")
-            .join(cases.agg(cases=pl.n_unique("pair")), on="diagnosis_id", maintain_order="left")
-            .join(scores, on="diagnosis_id", maintain_order="left")
-            .select(pl.lit(run.label).alias("run"), pl.all())
-            .rename({"diagnosis_id": "finding"})
-            .to_dicts()
-        )
 
 
 COUNTERFACTUAL = Counterfactual()

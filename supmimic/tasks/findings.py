@@ -6,7 +6,8 @@ pairs/findings.toml explains every key.
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -17,20 +18,26 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from supmimic._util.definitions import all_keys_lower, read_bytes, read_toml, shipped, validated
 from supmimic.dictionary import NAME, dictionary_files, links, shipped_dictionary, units
 from supmimic.dictionary.concept import GIVEN, STATISTICS, InAnyCase, Line, Word
+from supmimic.dictionary.formulas import Formula, Term
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.settings import Names, Section, Settings
 
 SHIPPED = shipped("pairs", "findings.toml")
 MAX_FINDINGS = 500
+MAX_CONCEPTS = 8  # of one quantity, whose every mix of extremes is computed
 ROUNDING = 1e-9  # 1.4 - 0.9 is a rise of 0.5
+# A record's trap, as a number. Near misses count up from theirs, by the part that fails.
+PLAIN, LATER, UNCORRECTED, MISLEADS, NEAR_MISS = range(5)
+TRAPS = (None, "later reading", "uncorrected value", "misleading evidence", "near miss")
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
 
 
 class Limit(Section):
     """A quantity, and the side of a number on which it lies."""
 
-    concept: Word
-    minus: Names = ()
+    concept: Word | None = None
+    formula: str | None = None
+    minus: Names = ()  # these three are short for a formula
     times: dict[Word, PositiveFloat] = {}  # a factor for any of `minus`
     over: Word | None = None
     unit: Line | None = None
@@ -43,11 +50,29 @@ class Limit(Section):
             raise ValueError("give either `above` or `below`")
         if unknown := self.times.keys() - set(self.minus):
             raise ValueError(f"`times` names {min(unknown)}, which is not in `minus`")
+        if bool(self.formula) == bool(self.concept) or (self.formula and (self.minus or self.over)):
+            raise ValueError("give either `concept` or `formula`")
+        if len(self.concepts) > MAX_CONCEPTS:
+            raise ValueError(f"a quantity may rest on at most {MAX_CONCEPTS} concepts")
+        if any(term.statistic == "total" for term in self.terms):
+            raise ValueError("a record shows no total()")
         return self
+
+    @cached_property
+    def quantity(self) -> Formula | None:
+        """None for a plain concept, whose name need not be one that a formula can hold."""
+        if self.minus or self.over:
+            less = "".join(f" - {self.times.get(name, 1)} * {name}" for name in self.minus)
+            return Formula(f"({self.concept}{less}) / {self.over or 1}")
+        return Formula(self.formula) if self.formula else None
+
+    @property
+    def terms(self) -> list[Term]:
+        return self.quantity.terms if self.quantity else [Term(str(self.concept))]
 
     @property
     def concepts(self) -> list[str]:
-        return [self.concept, *self.minus, *([self.over] if self.over else [])]
+        return list(dict.fromkeys(term.name for term in self.terms))
 
     @property
     def sign(self) -> int:
@@ -73,7 +98,7 @@ class Part(Limit):
             raise ValueError(f"`yes` must be {beyond} {self.edge:g}, to keep a margin")
         if self.no is not None and self.sign * (self.no - self.edge) > 0:
             raise ValueError(f"`no` must be {self.edge:g} or {short}")
-        if self.change and (self.sign < 0 or len(self.concepts) > 1):
+        if self.change and (self.sign < 0 or self.quantity):
             raise ValueError("a rise takes one concept and `above`")
         return self
 
@@ -93,6 +118,7 @@ class Finding(Section):
     source: Line
     criterion: Annotated[tuple[Part, ...], OneOrMore, Field(min_length=1, max_length=20)]
     episodic: bool = False
+    uncorrected: Limit | None = None
     yes_unless: Confounders = ()
     no_unless: Confounders = ()
     suggests_yes: Annotated[Limits, Field(min_length=1)]
@@ -105,15 +131,16 @@ class Finding(Section):
             raise ValueError("give `no` in at least one part of the criterion")
         return self
 
-    @property
+    @cached_property
     def concepts(self) -> list[str]:
         """Those that decide it."""
         return concepts_of(self.criterion)
 
-    @property
+    @cached_property
     def values(self) -> int:
         """How many a reader must put together."""
-        return len(self.concepts) + sum(bool(part.change) for part in self.criterion)
+        terms = {term for part in self.criterion for term in part.terms}
+        return len(terms) + sum(bool(part.change) for part in self.criterion)
 
     @property
     def misleading_concepts(self) -> list[str]:
@@ -132,7 +159,7 @@ class Finding(Section):
 
     @property
     def limits(self) -> list[Limit]:
-        exceptions = [*self.yes_unless, *self.no_unless]
+        exceptions = [*self.yes_unless, *self.no_unless, *filter(None, [self.uncorrected])]
         return [*self.criterion, *self.suggests_yes, *self.suggests_no, *exceptions]
 
 
@@ -190,7 +217,7 @@ class Cohort:
     """The features by concept, whose names are in lower case here."""
 
     def __init__(self, features: pl.DataFrame, columns: pl.DataFrame) -> None:
-        self._features = features
+        self.features, self._columns = features, columns
         self.stay_ids = features["stay_id"].to_numpy()
         # Each concept's rows of `columns`, by statistic.
         self.columns: dict[str, dict[str | None, dict[str, Any]]] = {}
@@ -199,6 +226,9 @@ class Cohort:
         # Each is asked for again and again, and lives as long as the cohort.
         self.statistics, self.kinds = cache(self._statistics), cache(self._kinds)
         self.spread = cache(self._spread)
+
+    def of(self, rows: np.ndarray) -> "Cohort":
+        return Cohort(self.features[rows], self._columns)
 
     def described(self, concept: str) -> dict[str, Any]:
         """Its type, unit and levels."""
@@ -210,12 +240,12 @@ class Cohort:
         binary = concept in self.columns and self.described(concept)["type"] == "binary"
         return values > 0 if binary else ~np.isnan(values)
 
-    def values(self, row: int, concepts: set[str]) -> dict[str, Any]:
+    def values(self, row: int, concepts: Iterable[str]) -> dict[str, Any]:
         """One patient's columns of these concepts, by feature."""
         names = [
             column["feature"] for each in concepts for column in self.columns.get(each, {}).values()
         ]
-        values = {name: self._features.get_column(name)[row] for name in names}
+        values = {name: self.features.get_column(name)[row] for name in names}
         return {
             name: None if isinstance(value, float) and not math.isfinite(value) else value
             for name, value in values.items()
@@ -251,7 +281,7 @@ class Cohort:
     def _numbers(self, column: dict[str, Any] | None) -> np.ndarray:
         if column is None or column["type"] == "categorical":
             return np.full(len(self.stay_ids), np.nan)
-        values = self._features[column["feature"]].cast(pl.Float64).to_numpy()
+        values = self.features[column["feature"]].cast(pl.Float64).to_numpy()
         return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -333,17 +363,32 @@ def clearly(label: bool, finding: Finding, records: Records) -> np.ndarray:
 def meets(label: bool, finding: Finding, records: Records) -> np.ndarray:
     parts = [(part, _course(part, records)) for part in finding.criterion]
     if label:
-        first, always, once = np.stack([_holds(part, course) for part, course in parts], axis=1)
+        holds = np.stack([_holds(part, course) for part, course in parts], axis=1)
+        first, last, always, once = holds
         if not (finding.episodic or any(part.change for part in finding.criterion)):
             return always.all(axis=0)
         # The extremes of two quantities may lie hours apart, so only one part may rest on its own.
-        return first.all(axis=0) | (once.all(axis=0) & ((~always).sum(axis=0) <= 1))
-    never = [
-        course.most <= part.sign * part.no + ROUNDING
-        for part, course in parts
-        if part.no is not None
-    ]
+        together = first.all(axis=0) | last.all(axis=0)
+        return together | (once.all(axis=0) & ((~always).sum(axis=0) <= 1))
+    never = [_fails(part, course) for part, course in parts]
     return np.any(never, axis=0) & measured(finding.concepts, records)
+
+
+def traps(label: bool, finding: Finding, records: Records) -> np.ndarray:
+    """What would lead a careless reader away from `label`, in records that clearly have it."""
+
+    def at_first(concept: str) -> Statistics:
+        return Statistics(*[records(concept).first] * len(Statistics._fields))
+
+    found = np.full(len(records(finding.concepts[0]).mean), PLAIN)
+    if finding.uncorrected:
+        found[suggests([finding.uncorrected], records) != label] = UNCORRECTED
+    if label:
+        found[~suggests(finding.criterion, at_first) & measured(finding.concepts, at_first)] = LATER
+    elif finding.criterion[1:]:
+        short = ~np.array([_holds(part, _course(part, records))[-1] for part in finding.criterion])
+        found = np.where(short.sum(axis=0) == 1, NEAR_MISS + short.argmax(axis=0), found)
+    return found
 
 
 def suggests(limits: Sequence[Limit], records: Records) -> np.ndarray:
@@ -383,37 +428,50 @@ def _parsed(path: Path, written: bytes) -> Catalogue:
 
 
 def _holds(part: Part, course: Course) -> list[np.ndarray]:
-    """Whether it clearly holds at first, always, and at least once."""
+    """Whether it clearly holds at first, at last, always, and at least once."""
     clear = part.sign * part.yes - ROUNDING
     always = course.least >= clear
-    if part.concepts[1:]:  # `least` pairs extremes of different times, so it needs no margin
+    if part.terms[1:]:  # `least` pairs extremes of different times, so it needs no margin
         known = np.fmin(course.mean, np.fmin(course.first, course.last))
         always = (course.least > part.sign * part.edge) & (known >= clear)
-    return [course.first >= clear, always, always | (course.reached >= clear)]
+    return [course.first >= clear, course.last >= clear, always, always | (course.reached >= clear)]
+
+
+def _fails(part: Part, course: Course) -> np.ndarray:
+    """Whether it clearly never holds."""
+    clear = np.nan if part.no is None else part.sign * part.no + ROUNDING
+    if not part.terms[1:]:
+        return course.most <= clear
+    known = np.fmax(course.mean, np.fmax(course.first, course.last))
+    return (course.most < part.sign * part.edge - ROUNDING) & (known <= clear)
 
 
 def _course(limit: Limit, records: Records) -> Course:
-    first, last, lowest, highest, mean = records(limit.concept)
+    known = _computed(limit.quantity, records) if limit.quantity else records(limit.concepts[0])
+    first, last, lowest, highest, mean = known
     if isinstance(limit, Part) and limit.change:
         # Only these readings are known to be in order.
         rise, unknown = np.fmax(highest - first, last - lowest), np.full(len(mean), np.nan)
         # One value may be one reading, which shows no course at all.
         most = np.where(highest > lowest, highest - lowest, np.nan)
         return Course(unknown, unknown, unknown, rise, most, rise)
-    for name in limit.minus:
-        other = Statistics(*(limit.times.get(name, 1) * values for values in records(name)))
-        first, last, mean = first - other.first, last - other.last, mean - other.mean
-        lowest, highest = lowest - other.highest, highest - other.lowest
-    if limit.over:
-        other = records(limit.over)
-        other = Statistics(*(np.where(other.lowest > 0, values, np.nan) for values in other))
-        first, last, mean = first / other.first, last / other.last, mean / other.mean
-        lowest, highest = (
-            np.minimum(lowest / other.highest, lowest / other.lowest),
-            np.maximum(highest / other.highest, highest / other.lowest),
-        )
     sign = limit.sign
     least, most = (lowest, highest) if sign > 0 else (-highest, -lowest)
-    # For a difference or a ratio those are only bounds, which no reading need have reached.
-    reached = np.fmax(least, np.fmax(sign * first, sign * last)) if limit.concepts[1:] else most
+    # Of several concepts those are only bounds, which no reading need have reached.
+    reached = np.fmax(least, np.fmax(sign * first, sign * last)) if limit.terms[1:] else most
     return Course(sign * first, sign * last, least, reached, most, sign * mean)
+
+
+def _computed(formula: Formula, records: Records) -> Statistics:
+    """A record does not say which readings went together, so the extremes are of any mix."""
+    free = [term for term in formula.terms if not term.statistic]
+    mixes = [(each,) * len(free) for each in ("first", "last", "mean")]
+    mixes += product(("lowest", "highest"), repeat=len(free))
+    values = {}
+    for term in formula.terms:
+        own = records(term.name)
+        chosen = [term.statistic or mix[free.index(term)] for mix in mixes]
+        values[term] = np.array([getattr(own, each) for each in chosen])
+    found = formula(values)
+    first, last, mean, *extremes = np.where(np.isfinite(found), found, np.nan)
+    return Statistics(first, last, np.min(extremes, axis=0), np.max(extremes, axis=0), mean)

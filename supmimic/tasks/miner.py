@@ -75,7 +75,9 @@ def mine(pool: "Pool") -> Tables:
     if pool.settings.diagnoses.include:
         tables["items"] = tables["items"].with_columns(pl.lit(True).alias(CHOSEN))
     if topics:
-        tables["subjects"] = pl.concat(topics, how="diagonal")
+        tables["subjects"] = pl.concat(topics, how="diagonal").unique(
+            "diagnosis_id", keep="first", maintain_order=True
+        )
     if skipped:
         tables["skipped"] = pl.DataFrame(skipped, SCHEMAS["skipped"], orient="row")
     return tables

@@ -8,6 +8,7 @@ from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.settings import Settings
 from supmimic.tasks.choice import CHOICE
 from supmimic.tasks.comparison import COMPARISON
+from supmimic.tasks.contrast import CONTRAST
 from supmimic.tasks.counterfactual import COUNTERFACTUAL
 from supmimic.tasks.differential import DIFFERENTIAL
 from supmimic.tasks.grid import GRID
@@ -15,7 +16,8 @@ from supmimic.tasks.suite import CORE
 from supmimic.tasks.task import Measure, Scorer, SharedTable, Task
 from supmimic.tasks.workup import WORKUP
 
-TASKS: list[Task] = [*CORE.tasks, GRID, CHOICE, WORKUP, DIFFERENTIAL, COMPARISON, COUNTERFACTUAL]
+TASKS: list[Task] = [*CORE.tasks, GRID, CHOICE, WORKUP, DIFFERENTIAL, COMPARISON]
+TASKS += [COUNTERFACTUAL, CONTRAST]
 
 
 def task_named(name: str) -> Task:

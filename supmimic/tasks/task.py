@@ -48,6 +48,7 @@ class Item(NamedTuple):
     edits: str | None = None  # to its record, from `edits_text`
     role: str | None = None  # in its case, where the label does not tell
     choices: Sequence[str] | None = None  # of its first question; none are yes and no
+    trap: str | None = None  # what in its record would mislead a careless reader
 
 
 class Turn(NamedTuple):

@@ -26,7 +26,7 @@ def test_an_open_demo_builds_and_sickness_earns_nothing(
     built = supmimic.open_benchmark(tmp_path)
     assert (built.manifest.protocol, built.manifest.data_class) == ("reasoning", "open")
     assert (built.settings.diagnoses.min_positives, built.diagnoses.height) == (floor, diagnoses)
-    assert built.items["task"].n_unique() == 8
+    assert built.items["task"].n_unique() == 9
 
     codes = built.labels.group_by("stay_id").len()
     sicker = (
@@ -37,7 +37,7 @@ def test_an_open_demo_builds_and_sickness_earns_nothing(
     sicker.write_csv(tmp_path / "codes.csv")
     supmimic.import_answers(built, tmp_path / "codes.csv")
     scores = dict(supmimic.report(built).metrics["metric", "value"].rows())
-    assert scores["grid_order"] == 0.5
+    assert scores["grid_order"] == scores["contrast_order"] == 0.5
     assert scores["differential_order"] == scores["balanced_score"] == pytest.approx(0.5)
 
 
@@ -48,7 +48,8 @@ def test_too_few_diagnoses_to_share_get_the_other_tasks(source, out, capsys):
         said = capsys.readouterr().err
         assert "too few diagnoses to share patients" in said
         assert "The task differential has no items" in said
-        assert set(built.items["task"]) == {"ba", "ddt", "dct", "dct_control", "counterfactual"}
+        core = {"ba", "ddt", "dct", "dct_control"}
+        assert set(built.items["task"]) == core | {"counterfactual", "contrast"}
         assert built.settings.pairs.order == "sample"
     supmimic.evaluate(built, "baseline/coin")
     report = supmimic.report(built)

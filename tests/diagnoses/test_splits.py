@@ -9,9 +9,9 @@ from supmimic.diagnoses.splits import split_table
 from supmimic.errors import SupmimicError
 from supmimic.settings import load_settings
 from supmimic.store import Benchmark
+from supmimic.store.edits import read_edits
 from supmimic.studies.audit.shortcuts import _random_items
 from supmimic.studies.mistakes.hard_set import harder_items
-from supmimic.tasks.edits import Editor
 
 QUICK = {
     "diagnoses.count": 4,
@@ -73,12 +73,10 @@ def test_only_test_patients_are_asked_about(built):
 
 
 @pytest.mark.slow
-def test_counterfactual_donors_are_test_patients(built, monkeypatch):
-    offered = set()
-
-    monkeypatch.setattr(Editor, "cases", lambda self, *_: offered.update(self._cohort.stay_ids))
-    variant(built, {"tasks": "ba,counterfactual"})
-    assert offered == stays(built, "test")
+def test_donors_are_test_patients(built):
+    items = variant(built, {"tasks": "ba,counterfactual,contrast"}).items
+    donors = {read_edits(edits)[1] for edits in items["edits"]} - {None}
+    assert set() < donors <= stays(built, "test")
 
 
 @pytest.mark.slow

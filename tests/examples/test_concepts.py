@@ -14,7 +14,8 @@ from tests.sources.mimic.records import Records, code, lab
 pytestmark = pytest.mark.slow
 ITEMS = {"bun": 51006, "creatinine": 50912, "potassium": 50971, "magnesium": 50960}
 PATIENTS = [(60, 1.5, 3.0, 2.0), (10, 1.0, 4.2, 2.0), (60, 6.0, 4.2, 1.2), (40, 0.8, 3.0, 1.2)]
-RATIOS = {(60, 1.5): 40, (10, 1.0): 10, (60, 6.0): 10, (40, 0.8): 50}
+PATIENTS += [(15, 0.5, 4.2, 2.0), (40, 4.0, 4.2, 2.0)]  # near misses of a high urea ratio
+RATIOS = {(15, 0.5): 30, (40, 4.0): 10, (60, 1.5): 40, (10, 1.0): 10, (60, 6.0): 10, (40, 0.8): 50}
 FEW = ["--protocol", "demo", "--set", "diagnoses.min_positives=2", "--set", "ranking.trees=2"]
 
 
@@ -35,7 +36,7 @@ def labs(tmp_path_factory):
 def test_hiding_an_input_hides_the_derived_lab(labs, tmp_path):
     (template := tmp_path / "hide.toml").write_text('hide = ["albumin"]')
     item = labs.items.filter(task="ba").row(0, named=True)
-    ratio = f"BUN/creatinine: {RATIOS[PATIENTS[(item['stay_id'] - 1) % 4][:2]]}\n"
+    ratio = f"BUN/creatinine: {RATIOS[PATIENTS[(item['stay_id'] - 1) % len(PATIENTS)][:2]]}\n"
     whole = command("show", labs.path, item["item_id"])
     assert ratio in whole
     assert "Corrected calcium: 8.8 mg/dL" in whole  # 7.6 + 0.8 * 1.5

@@ -82,7 +82,7 @@ def test_a_view_gets_no_reading_that_is_hidden_or_edited(built, template):
     assert prompter.record(1) == str(rest | {"lactate": [(120, 4.0)]})
     assert prompter.record(1, '{"lactate_max": 9.0}') == str(rest)
     assert "finding:hyperlactatemia" in built.items["diagnosis_id"]
-    assert set(prompter.answerable(built.items)["task"]) == {"ba"}
+    assert prompter.answerable(built.items).equals(built.items)  # each edit names its donor
 
 
 @pytest.mark.slow

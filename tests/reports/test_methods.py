@@ -53,7 +53,7 @@ def test_reasoning_says_what_it_adds(text_of, tmp_path):
     tables = {"diagnoses": diagnoses, "items": items}
     text = text_of(protocol="reasoning", settings=settings, tables=tables)
     for words in (
-        "one of 1 finding,",
+        "ask about 1 finding,",
         "as often as a positive",
         "sex or age",
         "another measurement",

@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 
@@ -11,10 +10,11 @@ from supmimic.benchmark import summary, variant
 from supmimic.prompts import Prompter, questions_of
 from supmimic.runs.scores import point_metrics
 from supmimic.runs.subsets import limited
+from supmimic.store.edits import read_edits
 from tests.servers import prompt_of, scored, serve
+from tests.tasks.conftest import QUICK
 from tests.tasks.rules import HIGHEST, LOWEST, Findings, Record, shows
 
-QUICK = {"tasks": "ba,counterfactual", "diagnoses.count": 2, "ranking.trees": 2}
 OWN = """
 [Hypomagnesemia]
 Title = "hypomagnesemia"
@@ -25,18 +25,14 @@ suggests_no = { concept = "potassium", above = 4.5 }
 """
 
 
-@pytest.fixture(scope="module")
-def simulated(simulated_source, tmp_path_factory):
-    return supmimic.build(
-        simulated_source, tmp_path_factory.mktemp("cf"), protocol="strict", overrides=QUICK
-    )
+@pytest.fixture
+def simulated(simulated_findings):
+    return simulated_findings
 
 
-@pytest.fixture(scope="module")
-def eicu(data_folder, tmp_path_factory):
-    return supmimic.build(
-        data_folder("eicu-demo"), tmp_path_factory.mktemp("cf"), protocol="strict", overrides=QUICK
-    )
+@pytest.fixture
+def eicu(eicu_findings):
+    return eicu_findings
 
 
 @pytest.fixture(params=["simulated", pytest.param("eicu", marks=pytest.mark.slow)])
@@ -115,7 +111,7 @@ def test_the_rule_is_right_on_the_findings_that_are_too_rare_for_those_cohorts(s
     rare = asked(planted).filter(
         pl.col("diagnosis_id").is_in(["finding:ketoacidosis", "finding:dic"])
     )
-    assert rare.height == 60
+    assert rare["diagnosis_id"].n_unique() == 2, planted.skipped.rows()
     assert_the_rule_is_right(planted, rare)
 
 
@@ -127,11 +123,10 @@ def test_a_case_flips_once_and_half_of_each_findings_originals_are_yes(built):
     assert asked(built)["item_id"].n_unique() == 3 * cases.height
 
 
-def test_originals_come_from_patients_already_asked_about_whatever_their_answer(simulated):
+def test_originals_come_from_patients_already_asked_about(simulated):
     reused = pl.col("stay_id").is_in(simulated.items.filter(task="ba")["stay_id"].implode())
     originals = asked(simulated).filter(reused, role="original")
     assert originals.height > 0.15 * asked(simulated).height / 3  # they are 3% of the cohort
-    assert set(originals.group_by("diagnosis_id").agg(pl.mean("label"))["label"]) == {0.5}
 
 
 def test_a_panel_is_one_real_patients_and_what_derives_from_it_follows_or_goes(simulated):
@@ -141,9 +136,9 @@ def test_a_panel_is_one_real_patients_and_what_derives_from_it_follows_or_goes(s
     real = {row["stay_id"]: row for row in simulated.features.iter_rows(named=True)}
     panels = {tuple(row[name] for name in panel) for row in real.values()}
     items = asked(simulated).filter(diagnosis_id="finding:thrombocytopenia")
-    assert items.height == 30
+    assert items.height == 12
     for stay_id, role, edits in items["stay_id", "role", "edits"].rows():
-        record = real[stay_id] | json.loads(edits)
+        record = real[stay_id] | read_edits(edits)[0]
         assert tuple(record[name] for name in panel) in panels
         assert (record["sofa"], record["sirs"]) == (None, None)
         changed = {name for name, value in record.items() if value != real[stay_id][name]}
@@ -175,7 +170,10 @@ def test_a_skipped_finding_is_named_also_when_the_stage_is_reused(eicu, data_fol
     again = supmimic.build(data_folder("eicu-demo"), eicu.path, protocol="strict", overrides=QUICK)
     assert "mining" in again.manifest.reused
     assert "Skipped finding:ketoacidosis: no patient has urine_ketones" in summary(again)
-    assert again.skipped.height + asked(again)["diagnosis_id"].n_unique() == 27
+    assert (
+        again.skipped.filter(task="counterfactual").height + asked(again)["diagnosis_id"].n_unique()
+        == 37
+    )
 
 
 @pytest.mark.slow
@@ -220,6 +218,10 @@ def test_a_users_finding_is_asked_mined_again_when_it_changes_and_is_in_the_reci
         ("below = 1.6, ", "", "either `above` or `below`"),
         ('"Magnesium"', '"magnesum"', "no concept 'magnesum'. Did you mean magnesium"),
         ("below = 1.6, ", "below = 1.6, times.sodium = 2, ", "sodium, which is not in `minus`"),
+        ('concept = "Magnesium"', 'formula = "magnesium +"', "cannot be read"),
+        ('concept = "Magnesium"', 'formula = "2 * magnesum"', "no concept 'magnesum'"),
+        ('concept = "Magnesium"', 'formula = "total(magnesium)"', "shows no total"),
+        ('concept = "Magnesium", ', "", "either `concept` or `formula`"),
         ("source =", "sauce =", "source: Field required; sauce: unknown name"),
         ("[Hypomagnesemia]", "", "'title' is no finding"),
         ("source =", 'leave_out = "magnesium"\nsource =', "needs magnesium, which its records"),
@@ -288,7 +290,10 @@ def test_it_goes_through_both_modes_shards_baselines_exports_and_the_report(copi
         for shard in ("0/2", "1/2"):
             supmimic.evaluate(copied, model, name="score", shard=shard)
     supmimic.evaluate(copied, "baseline/always-yes", name="yes")
-    assert supmimic.evaluate(copied, "baseline/forest").info.skipped_tasks == ["counterfactual"]
+    assert supmimic.evaluate(copied, "baseline/forest").info.skipped_tasks == [
+        "counterfactual",
+        "contrast",
+    ]
     out = supmimic.export(copied, "jsonl", tmp_path / "jsonl")
     exported = pl.read_ndjson(out / "items.jsonl").filter(task="counterfactual")
     answers = [("no", "yes")[shows(prompt)] for prompt in exported["prompt"]]

@@ -9,8 +9,10 @@ import pytest
 from supmimic.dictionary import shipped_columns
 from supmimic.prompts.views import listing_rules
 from supmimic.settings import load_settings
+from supmimic.store.edits import read_edits
+from supmimic.tasks.counterfactual import COUNTERFACTUAL
 from supmimic.tasks.edits import Editor
-from supmimic.tasks.findings import Cohort, clearly, load_catalogue
+from supmimic.tasks.findings import Cohort, Finding, clearly, load_catalogue
 
 COLUMNS = shipped_columns()
 CATALOGUE = load_catalogue(load_settings("strict"), COLUMNS)
@@ -60,7 +62,7 @@ CHOLESTATIC = {"alp": 600, "alt": 50, "bilirubin": 4}
     ("finding", "patient", "expected"),
     [
         ("high_gap_acidosis", HIGH_GAP, True),
-        ("high_gap_acidosis", HIGH_GAP | {"ph": 7.44}, None),
+        ("high_gap_acidosis", HIGH_GAP | {"ph": 7.44}, False),
         ("high_gap_acidosis", NORMAL_GAP, False),
         ("high_gap_acidosis", NORMAL_GAP | {"albumin": None}, None),
         ("high_gap_acidosis", NORMAL_GAP | {"albumin": 3}, False),  # corrected, 11.5
@@ -80,23 +82,72 @@ CHOLESTATIC = {"alp": 600, "alt": 50, "bilirubin": 4}
         ("hypoxemia", {"pf_ratio": 100, "pao2": 100, "fio2": 100}, True),
         ("hypoxemia", {"pf_ratio": 100, "pao2": [100, 300], "fio2": 100}, None),
         ("cholestasis", CHOLESTATIC, True),
-        ("cholestasis", CHOLESTATIC | {"bilirubin": 0.6}, None),
+        ("cholestasis", CHOLESTATIC | {"bilirubin": 0.6}, False),
         ("hyponatremia", {"sodium": 125, "glucose": 100}, True),
         ("hyponatremia", {"sodium": 125}, None),
+        ("corrected_gap", NORMAL_GAP | {"albumin": 1.8}, True),  # 9 + 5.5
+        ("corrected_gap", NORMAL_GAP, False),
+        ("corrected_hyponatremia", {"sodium": 128, "glucose": 700}, False),  # 137.6 or 142.4
+        ("corrected_hyponatremia", {"sodium": 126, "glucose": 600}, None),  # 134 or 138
+        ("corrected_hypocalcemia", {"calcium": 7.5, "albumin": 2}, False),  # 9.1
+        ("corrected_hypocalcemia", {"calcium": 7.5, "albumin": [2, 3.5]}, None),  # or 7.9
+        ("winters_formula", {"bicarbonate": 12, "paco2": 34, "ph": 7.17}, True),  # 26 is expected
+        ("winters_formula", {"bicarbonate": 12, "paco2": 26, "ph": 7.29}, False),
+        ("winters_formula", {"bicarbonate": 26, "paco2": 60, "ph": 7.26}, None),
+        ("delta_ratio", HIGH_GAP, True),  # 14 / 10
+        ("delta_ratio", HIGH_GAP | {"chloride": 108}, False),  # 6 / 10
+        ("kdigo_stage_3", {"creatinine": [3.9, 4.5]}, True),
+        ("kdigo_stage_3", {"creatinine": [6, 5]}, False),
+        ("kdigo_stage_3", {"creatinine": [1, 3.2]}, None),
     ],
 )
 def test_a_record_is_used_only_if_what_it_shows_decides(finding, patient, expected):
     assert answer(finding, patient) is expected
 
 
-def test_the_findings_view_always_lists_the_evidence_of_the_shipped_findings():
+def test_the_findings_view_always_lists_only_evidence_of_the_shipped_findings():
     evidence = set().union(*(each.evidence for each in CATALOGUE.findings.values()))
-    assert listing_rules().always == evidence
+    assert listing_rules().always <= evidence
 
 
 def test_each_source_says_what_it_was_checked_against_or_that_it_is_ours():
     said = re.compile(r"^Ours\b|, checked against its|, as quoted by")
     assert [name for name, each in CATALOGUE.findings.items() if not said.search(each.source)] == []
+
+
+@pytest.mark.parametrize(
+    ("quantity", "yes", "no"),
+    [
+        (
+            {"concept": "sodium", "minus": ["chloride", "albumin"], "times": {"albumin": 2}},
+            {"sodium": 140, "chloride": 100, "albumin": 4},  # 32
+            {"sodium": 140, "chloride": 125, "albumin": 4},  # 7
+        ),
+        (
+            {"concept": "bun", "over": "creatinine"},
+            {"bun": 60, "creatinine": 2},
+            {"bun": 60, "creatinine": 6},
+        ),
+        ({"concept": "bun", "change": "rise"}, {"bun": [40, 10, 45]}, {"bun": [40, 45]}),
+    ],
+)
+def test_the_short_ways_to_write_a_quantity(quantity, yes, no):
+    limit = {"concept": "sodium", "above": 1}
+    part = quantity | {"above": 20, "yes": 28, "no": 14}
+    finding = Finding(title="t", source="s", criterion=part, suggests_yes=limit, suggests_no=limit)
+    records = cohort(yes, no).statistics
+    assert clearly(True, finding, records).tolist() == [True, False]
+    assert clearly(False, finding, records).tolist() == [False, True]
+
+
+def changes_of(name, patients):
+    """Of the first two patients' cases, by stay."""
+    catalogue = CATALOGUE.model_copy(update={"findings": {name: CATALOGUE.findings[name]}})
+    editor = Editor(catalogue, patients, [0, 1], np.random.default_rng(0))
+    return {
+        editor.cohort.stay_ids[case[0].row]: [read_edits(editor.edits(each))[0] for each in case]
+        for case in COUNTERFACTUAL.search(editor)(name, {})
+    }
 
 
 def test_an_edit_moves_a_whole_drug_and_a_whole_panel():
@@ -110,13 +161,11 @@ def test_an_edit_moves_a_whole_drug_and_a_whole_panel():
         plain | {"creatinine": 0.7, "glucose": [45, 300]},
     )
 
-    def changes(name):
-        editor = Editor(CATALOGUE.findings[name], CATALOGUE, patients)
-        cases = editor.cases(1, [0, 1], np.random.default_rng(0))
-        return next(case.changes for case in cases if case.stay_id == 0)
-
-    assert changes("rhabdomyolysis")[1]["troponin_i"] == 3
-    assert changes("hypoglycemia")[2] == {"insulin_rate": 4, "insulin_rate_given": True}
+    assert changes_of("rhabdomyolysis", patients)[0][1]["troponin_i"] == 3
+    assert changes_of("hypoglycemia", patients)[0][2] == {
+        "insulin_rate": 4,
+        "insulin_rate_given": True,
+    }
 
 
 def test_a_flip_keeps_one_reading_one_and_several_several():
@@ -126,9 +175,10 @@ def test_a_flip_keeps_one_reading_one_and_several_several():
     patients = cohort(
         patient(6),
         patient([4.9, 4.8]),  # the nearer in value
-        patient(3.6, 4),
-        patient([7.5, 8], 0.7),
+        patient(3.6),
+        patient([7.5, 8]),
+        patient(None, 4),
+        patient(None, 0.7),
     )
-    editor = Editor(CATALOGUE.findings["hyperkalemia"], CATALOGUE, patients)
-    cases = editor.cases(1, [0, 1], np.random.default_rng(0))
-    assert {case.stay_id: case.changes[1]["potassium_max"] for case in cases} == {0: 3.6, 1: 8}
+    cases = changes_of("hyperkalemia", patients)
+    assert {stay: edits[1]["potassium_max"] for stay, edits in cases.items()} == {0: 3.6, 1: 8}

@@ -10,7 +10,7 @@ import polars as pl
 from supmimic import tasks
 from supmimic.errors import SupmimicError
 from supmimic.store import Benchmark, Study, StudyTable, open_benchmark, save_study
-from supmimic.studies.audit import label_faults, pairs, records, shortcuts
+from supmimic.studies.audit import label_faults, one_column, pairs, records, shortcuts
 from supmimic.studies.audit.shortcuts import PARTS, RECORD, Answers, about_diagnoses
 
 NAME = "audit"
@@ -64,6 +64,7 @@ def audit(
         tables, forest = _of_diagnoses(coded, seeds, min_auc, threads)
     if simple.items.height:
         tables.insert(1, shortcuts.blind_table(simple, forest))
+    tables += one_column.tables(simple)
     treatments = records.treatment_table(benchmark)
     of_source = [each for each in (treatments, records.unread_table(benchmark)) if each.rows]
     rows: dict[str, Rows] = defaultdict(list, {table.name: table.rows for table in tables})
@@ -173,7 +174,7 @@ def _not_checked_by_task(
     for task in tasks.tasks_in(benchmark.items.join(simple.items, on="item_id", how="anti")):
         yield f"{task.label}: every check", "the checks need one question, answered yes or no"
     for task in tasks.tasks_in(simple.items.filter(~about_diagnoses(simple))):
-        checks = f"{task.label}: all but the answers that ignore the question"
+        checks = f"{task.label}: all but answers without the question, or from one column"
         yield checks, "the other checks need a diagnosis's codes and a real record"
     if blind:
         for number in shortcuts.NUMBERS.values():
@@ -195,6 +196,7 @@ def _notes(rows: dict[str, Rows], coded: Benchmark, not_checked: int) -> Iterato
             'The table "Not checked" says why.'
         )
     yield from _blind_answers(rows["blind_answers"])
+    yield from one_column.notes(rows[one_column.NAME])
     if coded.items.height:
         yield from _best_shortcut(rows["shortcuts"], tasks.ranking_metric(coded.items))
         yield from _below_a_coin(rows["answerability"])

@@ -1,0 +1,65 @@
+"""Whether one threshold on one column solves a finding that should need several values."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from supmimic import tasks
+from supmimic.stats.thresholds import best_threshold, held_out_accuracy
+from supmimic.store import Benchmark, StudyTable
+from supmimic.store.edits import edited_rows
+from supmimic.store.schemas import with_optional_columns
+
+NAME = "one_column"
+FOLDS = 20  # fewer cases are left out one by one
+
+
+def tables(benchmark: Benchmark) -> Iterator[StudyTable]:
+    """None without such findings."""
+    topics = benchmark.topics
+    if "values" not in topics:
+        return
+    several = topics.filter(pl.col("values") > 1)["diagnosis_id"]
+    items = with_optional_columns(
+        benchmark.items.filter(pl.col("diagnosis_id").is_in(several.implode()))
+    )
+    rows = [
+        {"task": task.name, "finding": topic} | _scores(benchmark, own)
+        for task in tasks.tasks_in(items)
+        for (topic,), own in items.filter(task.asked).group_by("diagnosis_id", maintain_order=True)
+        if own["pair_id"].n_unique() > 1
+    ]
+    if rows:
+        yield StudyTable(
+            name=NAME,
+            title="One threshold on one column",
+            caption="For each finding of several values, the share of its items that the best "
+            "threshold gets right: chosen on its other cases, and with hindsight on all of them. "
+            "The column is the best with hindsight.",
+            rows=sorted(rows, key=lambda row: (row["task"], -row["on_other_cases"])),
+        )
+
+
+def notes(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    for name in dict.fromkeys(row["task"] for row in rows):
+        worst = max((row for row in rows if row["task"] == name), key=lambda r: r["on_other_cases"])
+        share = worst["on_other_cases"]
+        yield (
+            f"{'Warning: in' if share > tasks.THRESHOLD_LIMIT else 'In'} {name}, one threshold on "
+            f"one column, chosen on other cases, gets at most {share:.2f} of the items of a "
+            f"finding of several values ({worst['finding']})."
+        )
+
+
+def _scores(benchmark: Benchmark, items: pl.DataFrame) -> dict[str, Any]:
+    records = edited_rows(benchmark.features, items).drop("stay_id")
+    numbers = records.select(pl.selectors.numeric(), pl.col(pl.Boolean)).cast(pl.Float64)
+    values, labels = numbers.to_numpy(), items["label"].to_numpy()
+    best, folds = best_threshold(values, labels), items["pair_id"].rank("dense").to_numpy() % FOLDS
+    return {
+        "items": items.height,
+        "on_other_cases": held_out_accuracy(values, labels, folds),
+        "with_hindsight": best.accuracy,
+        "column": numbers.columns[best.column],
+    }
