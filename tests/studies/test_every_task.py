@@ -36,7 +36,8 @@ SETTINGS = {
     "grid.per_diagnosis": 1,
 }
 PERFECT = ["balanced_score", "grid_order", "differential_order", "counterfactual_order"]
-PERFECT += [task.case_accuracy for task in TASKS]
+PERFECT += [task.case_accuracy for task in TASKS if not task.has_follow_ups]
+FOLLOWED_UP = [task.case_accuracy for task in TASKS if task.has_follow_ups]  # in no export
 CASE = pl.coalesce("pair_id", "item_id")
 PATCH = "Read the record twice."
 
@@ -95,9 +96,9 @@ def served(bench):
         yield SimpleNamespace(url=server.url, materials=materials, items=items, known=by_prompt)
 
 
-def assert_perfect(items, answers):
+def assert_perfect(items, answers, names=PERFECT):
     metrics = point_metrics(items, answers)
-    assert {name: metrics[name] for name in PERFECT} == dict.fromkeys(PERFECT, 1)
+    assert {name: metrics[name] for name in names} == dict.fromkeys(names, 1)
 
 
 @pytest.mark.parametrize("mode", ["score", "reason"])
@@ -112,7 +113,7 @@ def test_a_limit_and_then_shards_add_up_to_a_perfect_run(bench, served, mode):
     for shard in ("0/2", "1/2"):
         run = supmimic.evaluate(bench, "openai/perfect", shard=shard, **asking)
     assert run.answers.height == bench.items.height
-    assert_perfect(run.items, run.answers)
+    assert_perfect(run.items, run.answers, PERFECT + FOLLOWED_UP)
 
 
 @pytest.mark.parametrize("format", ["jsonl", "inspect"])
