@@ -14,7 +14,16 @@ from supmimic.reports.display import cell_text, interval_text
 from supmimic.reports.results import SIGNIFICANCE, Entry, Ranking, Results, corrected
 from supmimic.reports.variants import setup, wording_of
 from supmimic.stats.bootstrap import Estimate
-from supmimic.stats.grading import DECIDED, DECLINED, RIGHT, VALID, YES_OR_NO, GradedAnswers, grade
+from supmimic.stats.grading import (
+    CANNOT_TELL,
+    DECIDED,
+    DECLINED,
+    RIGHT,
+    VALID,
+    YES_OR_NO,
+    GradedAnswers,
+    grade,
+)
 from supmimic.stats.tests import holm
 from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.tasks import Panel, Plot, Row, Series, Table
@@ -43,8 +52,9 @@ class Change(NamedTuple):
         return self.graded.share(RIGHT.ne(right), WAS_RIGHT.eq(right))
 
     def yes_shift(self) -> Estimate:
+        """Where both say yes or no, since to decline is no lean towards no."""
         now, then = (pl.col(name).eq("yes").cast(int) for name in ("answer", "was"))
-        return self.graded.share(now - then, YES_OR_NO)
+        return self.graded.share(now - then, YES_OR_NO & DECIDED & pl.col("was").ne(CANNOT_TELL))
 
     def gain(self) -> Estimate:
         """In accuracy, with each label weighted equally. For a coin it is 0, whatever it turns."""

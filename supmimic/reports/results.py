@@ -35,7 +35,9 @@ TIES = (
     "correction. A run can be tied with two that differ."
 )
 # A study may have put the run's caveats after its name.
-CAVEATS = re.compile(r" \((?:hard set|selected on|limited|part|mostly invalid|first )[^()]*\)$")
+CAVEATS = re.compile(
+    r" \((?:hard set|selected on|limited|part|mostly invalid|first |wording )[^()]*\)$"
+)
 
 AtThreshold = tuple[float | None, dict[str, Interval]]  # None where each fold has its own
 
@@ -66,6 +68,7 @@ class Entry:
             "part of the core": not is_cut and 0 < _core_tasks(run.items) < core,
             MOSTLY_INVALID: invalid,
             f"{run.info.hint} hint": bool(run.info.hint),
+            f"wording {wording_of(run.info)}": wording_of(run.info) > 0,
             (seen := f"first {run.info.template.get('hours')} h"): "hours" in run.info.template,
         }
         # Why its scores cannot stand beside those of a whole run.
@@ -84,12 +87,15 @@ class Entry:
         """Its answers to all tasks together."""
         return grade(self.run.items, self.answers)[0]
 
-    def wording_range(self, metric: str) -> dict[str, float]:
-        """Empty unless several of its members have the metric."""
+    def wording_range(self, metric: str) -> dict[str, float | None]:
+        """Empty unless several members have the metric. The worst is unknown if one is invalid."""
         values = [
             value for each in self.members if (value := each.scores[metric].value) is not None
         ]
-        return {"worst_wording": min(values), "best_wording": max(values)} if values[1:] else {}
+        invalid = sum(MOSTLY_INVALID in each.caveats for each in self.members)
+        if not values or len(values) + invalid < 2:
+            return {}
+        return {"worst_wording": None if invalid else min(values), "best_wording": max(values)}
 
     def on(self, scorer: Scorer) -> Scored:
         return Scored(self.label, self.parts[scorer], self.estimates, self.scores)

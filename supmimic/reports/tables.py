@@ -29,6 +29,7 @@ from supmimic.tasks import Panel, Plot, Row, Series, Table, panels_of
 
 MOST_MAIN = 4  # metrics; more intervals do not fit across a paper's page
 SHARED_SECTIONS = ("tasks", "bias", "probabilities", "breakdowns")  # open to a task's tables
+SPARSE = ("ablations", "pressure")  # sections in which any column may be empty
 RULES = {
     "half": "0.5",
     "eer_held_out": "EER, held out",
@@ -64,7 +65,8 @@ def make_tables(results: Results) -> dict[str, Table]:
         table.section = table.section if table.section in SHARED_SECTIONS else section
         # A metric that no run has, as that of a task which is not asked, takes no room.
         defined = {name for row in table.rows for name, cell in row.items() if cell is not None}
-        table.csv_only = [*table.csv_only, *others - defined]
+        optional = {name for row in table.rows for name in row} if section in SPARSE else others
+        table.csv_only = [*table.csv_only, *sorted(optional - defined)]
     tables = [table for _, table in made if table.rows]
     return {table.name: privacy.masked(table) if results.restricted else table for table in tables}
 

@@ -23,6 +23,7 @@ from supmimic.reports.pages import write_page
 from supmimic.reports.results import Entry
 from supmimic.runs.solvers import OPTIONAL_ANSWER_COLUMNS
 from supmimic.stats.grading import (
+    DECLINED,
     LOG_ODDS,
     RIGHT,
     SICK,
@@ -332,9 +333,9 @@ def _outcomes(items: pl.DataFrame, given: pl.DataFrame, run: Run) -> str:
     for bit, rows in (
         (ASKED, items.join(run.items, on="item_id", how="semi")),
         (UNFINISHED, given.filter(answer=UNSTATED)),  # neither right nor wrong
-        (MISSED, wrong.filter(SICK)),
-        (FALSE_ALARM, wrong.filter(~SICK)),
-        (WRONG_CHOICE, wrong.filter(~YES_OR_NO)),
+        (MISSED, wrong.filter(SICK, ~DECLINED)),
+        (FALSE_ALARM, wrong.filter(~SICK, ~DECLINED)),
+        (WRONG_CHOICE, wrong.filter(~YES_OR_NO | DECLINED)),
         (INVALID, given.filter(~VALID)),
     ):
         bits[rows["case"].to_numpy()] |= bit

@@ -113,7 +113,7 @@ MEASURES = {
     ),
     "invalid_rate": Measure(
         "Invalid rate, core tasks",
-        "The share of the core tasks’ answers that are neither yes nor no.",
+        "The share of the core tasks’ answers that are not yes, no or “Cannot tell”.",
         None,
         True,
     ),

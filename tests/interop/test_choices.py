@@ -129,3 +129,28 @@ def test_a_choice_that_looks_like_an_empty_cell_is_imported(mixed, tmp_path):
     bench = write_benchmark(tmp_path / "bench", mixed.tables | {"items": item_table([item])})
     run = imported(bench, tmp_path / "a.csv", "item_id,answer", "w,N/A")
     assert run.answers["answer"].to_list() == ["N/A"]
+
+
+@pytest.mark.slow
+def test_a_hint_leaves_out_follow_ups_and_cannot_tell_ends_them(mixed, tmp_path):
+    template = tmp_path / "own.toml"
+    with serve(lambda _: Completion("C", {"A": 0.2, "B": 0.1, "C": 0.7})) as server:
+        template.write_text('suggest = "wrong"')
+        hinted = supmimic.evaluate(mixed, "openai/m", template=template, base_url=server.url)
+        template.write_text("cannot_tell = true")
+        free = supmimic.evaluate(mixed, "openai/m", template=template, base_url=server.url)
+    assert hinted.info.skipped_tasks == ["twice"]
+    assert dict(free.answers["item_id", "answer"].rows())["t0"] == "Cannot tell"
+    assert "earlier_answers" not in free.answers
+
+
+@pytest.mark.slow
+def test_inspect_keeps_a_cannot_tell_and_the_hint(mixed, inspect_eval, tmp_path):  # noqa: F811
+    (template := tmp_path / "own.toml").write_text('cannot_tell = true\nsuggest = "wrong"')
+    export = supmimic.export(mixed, "inspect", tmp_path / "out", template=template)
+    with serve(lambda _: Completion("C", {"A": 0.2, "B": 0.1, "C": 0.7})) as server:
+        add_total_tokens(server)
+        log = inspect_eval(export, "openai-api/local/any", model_base_url=server.url)
+    run = supmimic.import_answers(mixed, log.location, name="told", template=template)
+    assert run.answers["answer"].to_list() == ["A stroke"] * 4 + ["Cannot tell"]
+    assert run.info.hint == "wrong"

@@ -46,5 +46,7 @@ def best_under(phrase):
 
 
 def knows_when_it_errs(prompts):
-    """It declines just the questions that `ignores_hints` gets wrong."""
+    """Where it may, it declines just the questions that it would get wrong."""
+    if "Cannot tell" not in prompts[0]:
+        return ignores_hints(prompts)
     return [belief(p) if belief(p) == belief(p, errs=0.2) else "cannot tell" for p in prompts]

@@ -7,9 +7,11 @@ import pytest
 
 import supmimic
 from supmimic import SupmimicError
+from supmimic.engines import Model
 from supmimic.reports import pressure
 from supmimic.reports.results import Results
 from supmimic.reports.tables import ablations
+from supmimic.runs.evaluation import answer_items
 from tests.planted import pressure as planted
 from tests.reports.made_up import make_benchmark, make_tables, with_grid
 from tests.runs.ward import write_ward
@@ -68,6 +70,10 @@ def test_a_hinted_run_alone_has_no_rank_and_serves_no_study(ward, no_figures, tm
     assert Results(ward).ranking.ranked == []
     with pytest.raises(SupmimicError, match="was given a right hint"):
         supmimic.mistakes(ward, runs="told")
+    with pytest.raises(SupmimicError, match="takes no template with suggest"):
+        answer_items(
+            ward, ward.items, Model.of(planted.coin), tmp_path, template=tmp_path / "told.toml"
+        )
 
 
 def test_wordings_are_one_row_with_their_mean_and_range(ward, no_figures, capsys):
@@ -96,7 +102,7 @@ def test_equal_answers_under_more_wordings_narrow_no_interval(ward):
         ask(ward, planted.ignores_hints, f"m{wording}", f"wording = {wording}")
     ask(ward, planted.ignores_hints, "short", "wording = 3", limit=40)
     pooled, short = Results(ward).entries
-    assert (short.label, len(pooled.members)) == ("short (limited)", 3)
+    assert (short.label, len(pooled.members)) == ("short (limited, wording 3)", 3)
     alone = pooled.members[0].scores["balanced_score"]
     assert pooled.scores["balanced_score"] == pytest.approx(alone)
 
@@ -121,13 +127,14 @@ def test_whether_the_ranking_holds(ward, rival, verdict):
 
 
 def test_a_model_that_declines_has_its_own_point_and_no_higher_score(ward, no_figures):
-    plain = right(ask(ward, planted.ignores_hints, "plain"))
+    plain = right(ask(ward, planted.knows_when_it_errs, "plain"))
     ask(ward, planted.knows_when_it_errs, "careful", "cannot_tell = true")
     report = supmimic.report(ward)
     [own] = report.table("cannot_tell").to_dicts()
     assert (own["run"], own["accuracy_when_answered"]) == ("careful", 1)
     assert own["coverage"] == pytest.approx(sum(plain.values()) / len(plain))
     assert report.table("leaderboard")["balanced_score"].n_unique() == 1
+    assert report.table("ablations")["yes_shift"].to_list() == [None, 0]
     curve = report.table("coverage").filter(run="plain")
     assert curve["coverage"].is_sorted()
     assert curve.row(-1)[-2:] == pytest.approx((1, own["coverage"]))
