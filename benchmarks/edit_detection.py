@@ -2,9 +2,9 @@
 
     python benchmarks/edit_detection.py BENCH [BENCH ...]
 
-Each BENCH was built with the task `counterfactual`. A forest gets a record's values as the items
-show them, and a few checks of coherence, and is tested on patients that it was not fitted on.
-Its peer is the same forest on naive edits, which take one concept and not its panel.
+Each BENCH was built with the tasks `contrast` and `counterfactual`. A forest gets a record's values
+as the items show them, and a few checks of coherence, and is tested on patients that it was not
+fitted on. Its peer is the same forest on naive edits, which take one concept and not its panel.
 """
 
 import sys
@@ -17,6 +17,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import supmimic
 from supmimic.store.edits import edited
+from supmimic.tasks.contrast import CONTRAST
 from supmimic.tasks.counterfactual import COUNTERFACTUAL, FLIPPED, MISLEADING, ORIGINAL
 
 FOLDS, TREES, RESAMPLES = 5, 100, 200
@@ -75,19 +76,32 @@ def naive(bench: supmimic.Benchmark, items: pl.DataFrame, records: list[dict]) -
     return changed
 
 
-def main(path: str) -> None:
-    bench = supmimic.open_benchmark(path)
-    items = bench.items.filter(COUNTERFACTUAL.asked)
+def records_of(bench: supmimic.Benchmark, items: pl.DataFrame) -> tuple[list[dict], pl.Schema]:
     real = items.select("stay_id").join(bench.features, on="stay_id", maintain_order="left")
-    records = list(map(edited, real.to_dicts(), items["edits"]))
-    values, patients = matrix(records, real.schema), items["stay_id"].to_numpy()
-    role = items["role"].to_numpy()
-    print(f"{path}: {items.height // 3} cases of {items['diagnosis_id'].n_unique()} findings. AUC:")
+    return list(map(edited, real.to_dicts(), items["edits"])), real.schema
+
+
+def contrast(bench: supmimic.Benchmark) -> None:
+    items = bench.items.filter(CONTRAST.asked)
+    print(
+        f"contrast: {items.height // 4} cases of {items['diagnosis_id'].n_unique()} findings. AUC:"
+    )
+    items = items.filter("label")  # each record once
+    values, is_edited = matrix(*records_of(bench, items)), (items["role"] != ORIGINAL).to_numpy()
+    print(f"  edited against real: {auc(values, is_edited, items['stay_id'].to_numpy())}")
+
+
+def counterfactual(bench: supmimic.Benchmark) -> None:
+    items = bench.items.filter(COUNTERFACTUAL.asked)
+    records, schema = records_of(bench, items)
+    values, patients = matrix(records, schema), items["stay_id"].to_numpy()
+    role, findings = items["role"].to_numpy(), items["diagnosis_id"].n_unique()
+    print(f"counterfactual: {items.height // 3} cases of {findings} findings. AUC:")
     for name, roles, shown in [
         ("edited against real", [FLIPPED, MISLEADING], values),
         ("flipped against real", [FLIPPED], values),
         ("misleading against real", [MISLEADING], values),
-        ("naive flips against real", [FLIPPED], matrix(naive(bench, items, records), real.schema)),
+        ("naive flips against real", [FLIPPED], matrix(naive(bench, items, records), schema)),
     ]:
         kept = np.isin(role, [ORIGINAL, *roles])
         print(f"  {name}: {auc(shown[kept], role[kept] != ORIGINAL, patients[kept])}")
@@ -96,4 +110,6 @@ def main(path: str) -> None:
 
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        main(folder)
+        print(folder)
+        contrast(supmimic.open_benchmark(folder))
+        counterfactual(supmimic.open_benchmark(folder))

@@ -16,7 +16,7 @@ DEFAULT_PROTOCOL = "reasoning"
 PROTOCOLS = (DEFAULT_PROTOCOL, "strict", "paper", "demo")
 AUTO = "auto"  # in place of a floor that follows the cohort's size
 # One for so many patients, between the values of `demo` and of `strict`.
-AUTO_RANGES = {"diagnoses.min_positives": (50, 5, 100), "pairs.per_task": (200, 2, 10)}
+AUTO_RANGES = {"diagnoses.min_positives": (50, 5, 100), "pairs.per_task": (200, 2, 8)}
 FILE_SETTINGS = (
     "features.dictionary",
     "features.mapping",

@@ -17,7 +17,7 @@ def test_paper_and_demo_differ_from_strict_as_documented():
 
 @pytest.mark.parametrize(
     ("patients", "positives", "pairs"),
-    [(20, 5, 2), (100, 5, 2), (501, 11, 3), (1493, 30, 8), (5000, 100, 10), (65_000, 100, 10)],
+    [(20, 5, 2), (100, 5, 2), (501, 11, 3), (1493, 30, 8), (5000, 100, 8), (65_000, 100, 8)],
 )
 def test_the_floors_of_the_default_follow_the_cohort(patients, positives, pairs):
     settings = load_settings(patients=patients)

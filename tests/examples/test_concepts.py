@@ -14,8 +14,15 @@ from tests.sources.mimic.records import Records, code, lab
 pytestmark = pytest.mark.slow
 ITEMS = {"bun": 51006, "creatinine": 50912, "potassium": 50971, "magnesium": 50960}
 PATIENTS = [(60, 1.5, 3.0, 2.0), (10, 1.0, 4.2, 2.0), (60, 6.0, 4.2, 1.2), (40, 0.8, 3.0, 1.2)]
-PATIENTS += [(15, 0.5, 4.2, 2.0), (40, 4.0, 4.2, 2.0)]  # near misses of a high urea ratio
-RATIOS = {(15, 0.5): 30, (40, 4.0): 10, (60, 1.5): 40, (10, 1.0): 10, (60, 6.0): 10, (40, 0.8): 50}
+RATIOS = {(60, 1.5): 40, (10, 1.0): 10, (60, 6.0): 10, (40, 0.8): 50}
+UREMIA = """
+[uremia]
+title = "a raised BUN"
+source = "Ours"
+criterion = { concept = "bun", above = 20, yes = 30, no = 15 }
+suggests_yes = { concept = "potassium", below = 3.5 }
+suggests_no = { concept = "potassium", above = 4 }
+"""
 FEW = ["--protocol", "demo", "--set", "diagnoses.min_positives=2", "--set", "ranking.trees=2"]
 
 
@@ -29,6 +36,8 @@ def labs(tmp_path_factory):
         records.patient(*results, lab(50893, 3, 7.6), lab(50862, 1, 2.5), *codes)
     own = f"features.dictionary={EXAMPLES / 'derived_lab.toml'}"
     settings = ["--set", own, "--set", "tasks=ba,counterfactual"]
+    (folder / "own.toml").write_text(UREMIA)
+    settings += ["--set", f"pairs.findings={folder / 'own.toml'}"]
     command("build", records.write(folder / "source"), "--out", folder / "bench", *FEW, *settings)
     return supmimic.open_benchmark(folder / "bench")
 
@@ -36,7 +45,7 @@ def labs(tmp_path_factory):
 def test_hiding_an_input_hides_the_derived_lab(labs, tmp_path):
     (template := tmp_path / "hide.toml").write_text('hide = ["albumin"]')
     item = labs.items.filter(task="ba").row(0, named=True)
-    ratio = f"BUN/creatinine: {RATIOS[PATIENTS[(item['stay_id'] - 1) % len(PATIENTS)][:2]]}\n"
+    ratio = f"BUN/creatinine: {RATIOS[PATIENTS[(item['stay_id'] - 1) % 4][:2]]}\n"
     whole = command("show", labs.path, item["item_id"])
     assert ratio in whole
     assert "Corrected calcium: 8.8 mg/dL" in whole  # 7.6 + 0.8 * 1.5
@@ -48,7 +57,7 @@ def test_hiding_an_input_hides_the_derived_lab(labs, tmp_path):
 def test_an_edit_takes_a_derived_lab_along_or_leaves_it_out(labs):
     real = labs.features.rows_by_key("stay_id", named=True, unique=True)
     # The first swaps only the kidney's panel. The second swaps calcium's, and not albumin's.
-    for finding, calcium in {"finding:high_urea_ratio": 8.8, "finding:hypokalemia": None}.items():
+    for finding, calcium in {"finding:uremia": 8.8, "finding:hypokalemia": None}.items():
         items = labs.items.filter(diagnosis_id=finding)
         records = [real[s] | json.loads(e or "{}") for s, e in items["stay_id", "edits"].rows()]
         assert {record["corrected_calcium_avg"] for record in records} == {calcium}
