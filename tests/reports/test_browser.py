@@ -97,7 +97,9 @@ def test_the_report_leads_with_the_ranking_and_folds_the_rest(page, report):
     expect(page.locator("figure:visible")).to_have_count(1)
     expect(page.locator("#verdict")).to_contain_text("0.250 ahead of =<img")
     expect(page.locator("#leaderboard .notes")).to_contain_text("2 of 192 answers are invalid")
-    expect(page.locator(".absent b")).to_have_text(["Audit", "Sweep", "Probe", "Expert review"])
+    expect(page.locator(".absent b")).to_have_text(
+        ["Audit", "Sweep", "Probe", "Explanation", "Expert review"]
+    )
     expect(page.locator(".absent code").first).to_have_text("supmimic audit BENCH")
     assert page.evaluate("document.body.scrollHeight") < 4500
 
