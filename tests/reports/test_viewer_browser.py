@@ -1,6 +1,5 @@
 """The viewer in a browser, on every task, several views, and a hard set. One page serves all."""
 
-import json
 import random
 import shutil
 from collections import defaultdict
@@ -13,6 +12,7 @@ from supmimic.reports.results import Results
 from supmimic.reports.viewer import write_viewer
 from supmimic.store import load_run
 from supmimic.store.studies import load_hard_set
+from supmimic.tasks import read_edits
 from tests.planted.workup import MENU, orders_everything, write_clinic
 from tests.reports.made_up import HOSTILE, RATIONALE, add_run
 from tests.servers import prompt_of, scored, serve
@@ -267,7 +267,7 @@ def test_what_differs_is_marked_and_can_be_shown_alone(page, visit, studied):
 
 def test_a_counterfactual_case_marks_just_its_edits(page, visit, studied):
     case = case_of(studied, "counterfactual")
-    edits = {role: json.loads(text or "{}") for role, text in case["role", "edits"].rows()}
+    edits = {role: read_edits(text)[0] for role, text in case["role", "edits"].rows()}
     real = studied.features.filter(stay_id=case["stay_id"][0]).row(0, named=True)
     visit(f"case={case['case'][0]}&differs=1")
     expect(page.locator("#answers .edits")).to_have_count(2)
