@@ -26,7 +26,7 @@ TEMPLATES = {
 
 
 def diagnoses(source: Path, out: Path) -> None:
-    settings = {"tasks": "grid,workup", "grid.per_diagnosis": 3}
+    settings = {"tasks": "grid,workup", "diagnoses.count": 16, "grid.per_diagnosis": 3}
     bench = supmimic.build(source, out, overrides=settings)
     for name, keys in TEMPLATES.items():
         (template := out.with_name(f"{name}.toml")).write_text(keys)
@@ -37,7 +37,7 @@ def diagnoses(source: Path, out: Path) -> None:
 
 def findings(source: Path, out: Path) -> None:
     bench = supmimic.build(source, out, overrides={"tasks": "contrast,counterfactual"})
-    supmimic.evaluate(bench, MODEL, name="plain", template="findings")
+    supmimic.evaluate(bench, MODEL, name="plain", template="findings", limit=600)
 
 
 if __name__ == "__main__":
