@@ -16,11 +16,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import supmimic
-from supmimic.store.edits import edited
+from supmimic.store.edits import edited, read_edits
 from supmimic.tasks.contrast import CONTRAST
 from supmimic.tasks.counterfactual import COUNTERFACTUAL, FLIPPED, MISLEADING, ORIGINAL
 
-FOLDS, TREES, RESAMPLES = 5, 100, 200
+FOLDS, TREES, RESAMPLES = 10, 100, 200
 mean = {
     name: pl.col(f"{name}_avg")
     for name in (
@@ -51,12 +51,22 @@ def matrix(records: list[dict], schema: pl.Schema) -> np.ndarray:
     return values[:, np.ptp(values, axis=0) > 0]
 
 
-def auc(values: np.ndarray, truth: np.ndarray, patients: np.ndarray) -> str:
-    """With a 95% interval from resampling patients."""
-    forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=0)
-    scores = cross_val_predict(
-        forest, values, truth, groups=patients, cv=GroupKFold(FOLDS), method="predict_proba"
-    )[:, 1]
+def auc(values: np.ndarray, truth: np.ndarray, items: pl.DataFrame) -> str:
+    """With a 95% interval from resampling patients.
+
+    A donor may be another case's real record, and a forest that knew them would guess backwards.
+    """
+    patients = items["stay_id"].to_numpy()
+    donors = [read_edits(edits)[1] or stay for stay, edits in items["stay_id", "edits"].rows()]
+    shown = np.column_stack([patients, donors])
+    folds = [
+        (np.flatnonzero(~np.isin(shown, shown[held]).any(axis=1)), held)
+        for _, held in GroupKFold(FOLDS).split(values, groups=patients)
+    ]
+    forest = RandomForestClassifier(
+        TREES, min_samples_leaf=3, class_weight="balanced", random_state=0
+    )
+    scores = cross_val_predict(forest, values, truth, cv=folds, method="predict_proba")[:, 1]
     _, patient = np.unique(patients, return_inverse=True)
     weights = np.random.default_rng(0).poisson(size=(RESAMPLES, patient.max() + 1))
     resampled = [roc_auc_score(truth, scores, sample_weight=each[patient]) for each in weights]
@@ -88,13 +98,13 @@ def contrast(bench: supmimic.Benchmark) -> None:
     )
     items = items.filter("label")  # each record once
     values, is_edited = matrix(*records_of(bench, items)), (items["role"] != ORIGINAL).to_numpy()
-    print(f"  edited against real: {auc(values, is_edited, items['stay_id'].to_numpy())}")
+    print(f"  edited against real: {auc(values, is_edited, items)}")
 
 
 def counterfactual(bench: supmimic.Benchmark) -> None:
     items = bench.items.filter(COUNTERFACTUAL.asked)
     records, schema = records_of(bench, items)
-    values, patients = matrix(records, schema), items["stay_id"].to_numpy()
+    values = matrix(records, schema)
     role, findings = items["role"].to_numpy(), items["diagnosis_id"].n_unique()
     print(f"counterfactual: {items.height // 3} cases of {findings} findings. AUC:")
     for name, roles, shown in [
@@ -104,8 +114,8 @@ def counterfactual(bench: supmimic.Benchmark) -> None:
         ("naive flips against real", [FLIPPED], matrix(naive(bench, items, records), schema)),
     ]:
         kept = np.isin(role, [ORIGINAL, *roles])
-        print(f"  {name}: {auc(shown[kept], role[kept] != ORIGINAL, patients[kept])}")
-    print(f"  yes against no: {auc(values, items['label'].to_numpy(), patients)}")
+        print(f"  {name}: {auc(shown[kept], role[kept] != ORIGINAL, items.filter(kept))}")
+    print(f"  yes against no: {auc(values, items['label'].to_numpy(), items)}")
 
 
 if __name__ == "__main__":

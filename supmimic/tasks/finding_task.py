@@ -127,8 +127,9 @@ class FindingTask(Task):
         graded = _one_finding_a_case(run.graded)
 
         def falls_for(label: bool, *traps: int) -> bool:
+            misled = pl.col("answer") == ("no" if label else "yes")
             trapped, plain = (
-                graded.share(~RIGHT, self.asked & VALID & (label == SICK) & among)
+                graded.share(misled, self.asked & VALID & (label == SICK) & among)
                 for among in (TRAP.is_in([TRAPS[each] for each in traps]), TRAP.is_null())
             )
             return (trapped - plain).interval().side(LEAST_FAULT) > 0
@@ -162,7 +163,7 @@ class FindingTask(Task):
                 name=f"{self.name}_values",
                 title=f"{self.label} by how many values a finding needs",
                 caption="A score that falls as the values grow in number shows combinatorial "
-                "neglect. A group with few findings has no interval over findings.",
+                "neglect. Intervals are over findings, so a group with one has none.",
                 rows=[row for run in answered for row in self._by_values(run, asked)],
                 plots=[Plot("dots", [Panel("", series, chance=0.5)])],
             ),

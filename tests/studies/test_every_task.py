@@ -251,6 +251,7 @@ def test_the_audit_finds_no_fault_and_no_score_without_the_question(audit):
     order = by(audit, "models", "run")["forest"]["on_all_diagnoses"]
     assert forest["grid_order"] == pytest.approx(order)
     assert forest["counterfactual_order"] is None
+    assert {row["task"] for row in audit.table("one_column")} == {"counterfactual", "contrast"}
     assert "counterfactual" not in {row["task"] for row in audit.table("severity")}
 
 

@@ -43,12 +43,13 @@ def tables(benchmark: Benchmark) -> Iterator[StudyTable]:
 
 def notes(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
     for name in dict.fromkeys(row["task"] for row in rows):
-        worst = max((row for row in rows if row["task"] == name), key=lambda r: r["on_other_cases"])
-        share = worst["on_other_cases"]
+        own = [row for row in rows if row["task"] == name]
+        worst = max(own, key=lambda row: row["on_other_cases"])
+        share, most = worst["on_other_cases"], max(row["with_hindsight"] for row in own)
         yield (
             f"{'Warning: in' if share > tasks.THRESHOLD_LIMIT else 'In'} {name}, one threshold on "
             f"one column, chosen on other cases, gets at most {share:.2f} of the items of a "
-            f"finding of several values ({worst['finding']})."
+            f"finding of several values ({worst['finding']}). With hindsight, it gets {most:.2f}."
         )
 
 
