@@ -122,7 +122,7 @@ class Scope:
         key = (stay_id, edits, about if self._top is not None else None)
         if key not in self._texts:
             view = VIEWS[self._template.style]
-            self._texts[key] = view(self.of(about), self._record(stay_id, edits))
+            self._texts[key] = view(self.of(about), self.record(stay_id, edits))
         return self._texts[key]
 
     def part(self, stay_id: int, edits: str | None, concepts: Set[str]) -> str:
@@ -131,10 +131,10 @@ class Scope:
             return ""
         kept = {h: [e for e in group if e.concept in concepts] for h, group in self.groups.items()}
         groups = {heading: group for heading, group in kept.items() if group}
-        return VIEWS[self._template.style](groups, self._record(stay_id, edits))
+        return VIEWS[self._template.style](groups, self.record(stay_id, edits))
 
     def has_values(self, stay_id: int, edits: str | None, concepts: Set[str]) -> bool:
-        record = self._record(stay_id, edits)
+        record = self.record(stay_id, edits)
         every = (each for group in self.groups.values() for each in group)
         return any(each.values(record) for each in every if each.concept in concepts)
 
@@ -191,13 +191,14 @@ class Scope:
             return False
         items = with_optional_columns(self._benchmark.items.filter(diagnosis_id=topic))
         for stay_id, edits in items["stay_id", "edits"].rows():
-            record = self._record(stay_id, edits)
+            record = self.record(stay_id, edits)
             VIEWS[self._template.style](self.of(topic), record)
             if record.lacked_readings:
                 return True
         return False
 
-    def _record(self, stay_id: int, edits: str | None) -> Record:
+    def record(self, stay_id: int, edits: str | None = None) -> Record:
+        """A stay's values with these edits, as they stood at the template's hour."""
         values, donor = read_edits(edits)
         changed = {self._concepts.get(name, name) for name in values}
         record = Record(edited(self._row(stay_id), edits), self._stored, changed, donor)

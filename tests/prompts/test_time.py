@@ -6,6 +6,7 @@ import supmimic
 from supmimic.benchmark import variant
 from supmimic.errors import SupmimicError
 from supmimic.prompts import Prompter, load_template
+from supmimic.studies.mistakes.evidence import Evidence
 from supmimic.tasks import edits_text
 from tests.planted import kidneys
 from tests.runs.ward import write_ward
@@ -84,8 +85,18 @@ def test_hours_need_the_window_and_its_readings(ward, tmp_path):
         viewing(write_ward(tmp_path / "ward"), hours=6)
 
 
-def test_six_hours_against_a_day_is_a_paired_comparison(tmp_path, no_figures):
-    bench = kidneys.build(tmp_path)
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return kidneys.build(tmp_path_factory.mktemp("kidneys"))
+
+
+def test_a_rationale_is_not_held_to_a_value_of_a_later_hour(bench):
+    [question] = supmimic.prompts.questions_of(bench.items.filter("label").head(1))
+    early, late = (Evidence(bench, viewing(bench, hours=hours).template) for hours in (6, 24))
+    assert "creatinine" in set(late.abnormal(question)) - set(early.abnormal(question))
+
+
+def test_six_hours_against_a_day_is_a_paired_comparison(bench, tmp_path, no_figures):
     for hours in (6, 24):
         (template := tmp_path / f"{hours}.toml").write_text(f'style = "timeline"\nhours = {hours}')
         for model in (kidneys.only_creatinine, kidneys.only_the_first_reading):

@@ -4,14 +4,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 
 from supmimic._util.definitions import read_toml, shipped
 from supmimic.prompts import Prompter, Question, Template
 from supmimic.store import Benchmark
-from supmimic.store.edits import edited
 
 # Not inside a word, as in SpO2 or CK-2. A comma may set off thousands.
 NUMBER = r"(?<![\w.])(?<![^\W\d]-)(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
@@ -36,15 +34,13 @@ class Evidence:
             pl.col("feature").is_in(shown), pl.any_horizontal(pl.col(*BOUNDS).is_not_null())
         )
         self._telling = _telling_columns(benchmark, ranged)
-        self._features = benchmark.features
-        self._rows = {stay_id: row for row, stay_id in enumerate(benchmark.features["stay_id"])}
         self._names = _name_patterns(benchmark.columns)
 
     def abnormal(self, question: Question, earlier: Sequence[str] = ()) -> list[str]:
         """The concepts that bear on the question and are outside their range, in either record."""
-        records = [edited(self._record(question.stay_id), question.edits)]
+        records = [self._prompter.scope.record(question.stay_id, question.edits)]
         if question.other_stay_id is not None:
-            records.append(self._record(question.other_stay_id))
+            records.append(self._prompter.scope.record(question.other_stay_id))
         unordered = self._prompter.orders.hidden(question, earlier)
         found = (
             concept
@@ -73,9 +69,6 @@ class Evidence:
         known = {float(each.replace(",", "")) for each in re.findall(NUMBER, " ".join(texts))}
         cited = dict.fromkeys(re.findall(NUMBER, NOT_A_CITATION.sub(" ", rationale)))
         return [number for number in cited if not _is_among(number, known)]
-
-    def _record(self, stay_id: int) -> dict[str, Any]:
-        return self._features.row(self._rows[stay_id], named=True)
 
 
 def _is_among(number: str, known: set[float]) -> bool:
