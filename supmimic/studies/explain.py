@@ -115,9 +115,8 @@ def explain(
     attempts = solver.attempts(editor.items(panels))
     count = len({each.prompt_hash or each.question for each in attempts})
     tokens = sum(n for kind, n in solver.count_tokens(attempts).items() if "longest" not in kind)
-    forecast = f"The panels take {count:,} questions" + f", of about {tokens:,} tokens" * bool(
-        tokens
-    )
+    forecast = f"The panels take {count:,} questions"
+    forecast += f", of about {tokens:,} tokens" if tokens else ""
     if dry_run:
         return study.model_copy(update={"notes": [f"{forecast}."]})
     say(f"{forecast}.")
@@ -128,6 +127,8 @@ def explain(
         solvers["Random forest"] = open_solver(benchmark, Model(FOREST))
     with closing(solver):
         moves = editor.moves(panels, solvers, journal)
+        if not moves.filter(model=label)["hidden"].count():
+            raise SupmimicError(f"{label} gave no valid answer to a question of yes or no.")
         used = _used(moves.filter(pl.col("evidence") != LATER, model=label))
         # One panel's values are asked about one by one.
         values = editor.measurements(used[0]) if used else []

@@ -82,3 +82,8 @@ def test_it_asks_about_one_diagnosis_and_resumes(simulated_benchmark, tmp_path, 
 def test_a_diagnosis_that_is_not_there_is_refused(ward):
     with pytest.raises(SupmimicError, match=r"no diagnosis of this benchmark.*N179"):
         supmimic.explain(ward, "baseline/coin", diagnosis="sepsis")
+
+
+def test_a_model_that_answers_nothing_is_not_said_to_ignore_the_record(bench):
+    with pytest.raises(SupmimicError, match="order-next gave no valid answer"):
+        supmimic.explain(bench, "baseline/order-next", diagnosis="n17.9")
