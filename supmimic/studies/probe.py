@@ -236,7 +236,7 @@ def _rerun_items(
     notes = [
         f"The run {run.name} of {info.model}, asked twice more at temperature "
         f"{settings['temperature']:g} with seed {settings['seed']}: without the patch and with it. "
-        "An invalid answer counts as wrong. The groups are diagnoses.",
+        "An invalid answer or “Cannot tell” counts as wrong. The groups are diagnoses.",
         *["Records were allowed to go to another host."] * model.allow_remote,
     ]
     return notes, outcomes.sort("item_id").with_columns(patch=pl.lit(patch))

@@ -8,7 +8,7 @@ import polars as pl
 from supmimic.mining import PairRule
 from supmimic.settings import Settings
 from supmimic.stats.bootstrap import Estimate
-from supmimic.stats.grading import VALID, GradedAnswers, in_order
+from supmimic.stats.grading import DECLINED, VALID, GradedAnswers, in_order
 from supmimic.store import Benchmark
 from supmimic.tasks.tables import Panel, Plot, Scored, Series, Table, per_run
 from supmimic.tasks.task import Item, Measure, PairTask, Task
@@ -23,7 +23,7 @@ MISTAKES = {
     "ddt_both_no": ("no", "no"),
     "ddt_reversed": ("no", "yes"),
 }
-INVALID, ORDER = "ddt_invalid", "pair_order_ddt"
+UNDECIDED, INVALID, ORDER = "ddt_cannot_tell", "ddt_invalid", "pair_order_ddt"
 
 
 class Basic(Task):
@@ -63,7 +63,7 @@ class Divergence(PairTask):
         outcomes = {
             name: (answer.first() == sick) & (answer.last() == healthy)
             for name, (sick, healthy) in MISTAKES.items()
-        } | {INVALID: ~VALID.all()}
+        } | {UNDECIDED: VALID.all() & DECLINED.any(), INVALID: ~VALID.all()}
         return super().answer_metrics(graded) | graded.case_shares(outcomes, self.asked, self.size)
 
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
@@ -75,6 +75,7 @@ class Divergence(PairTask):
             "ddt_both_yes": Measure("Both yes", "DDT pairs with yes for both.", 0.25, True),
             "ddt_both_no": Measure("Both no", "DDT pairs with no for both.", 0.25, True),
             "ddt_reversed": Measure("Reversed", "DDT pairs with both answers wrong.", 0.25, True),
+            UNDECIDED: Measure("Undecided pairs", "DDT pairs with a “Cannot tell”.", None, True),
             INVALID: Measure("Invalid pairs", "DDT pairs with an invalid answer.", None, True),
             ORDER: Measure(
                 "DDT pairs in order",
@@ -84,7 +85,8 @@ class Divergence(PairTask):
         }
 
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[Table]:
-        outcomes = [Series(self.case_accuracy, "Both right"), *map(Series, (*MISTAKES, INVALID))]
+        others = *MISTAKES, INVALID, UNDECIDED
+        outcomes = [Series(self.case_accuracy, "Both right"), *map(Series, others)]
         plot = Plot(
             "dots",
             [
@@ -101,7 +103,7 @@ class Divergence(PairTask):
             caption="A pair is in order when the sick patient gets the higher probability, and a "
             "tie counts half. That needs no threshold: a biased model can score well on it, and "
             "one that cannot tell the two apart gets 0.5.",
-            rows=per_run(runs, self.case_accuracy, *MISTAKES, INVALID, ORDER),
+            rows=per_run(runs, self.case_accuracy, *others, ORDER),
             section="bias",
             plots=[plot],
         )

@@ -141,3 +141,24 @@ def test_answers_to_a_hinted_export_cannot_pass_for_plain_ones(ward, tmp_path):
         supmimic.import_answers(ward, tmp_path / "a.csv")
     run = supmimic.import_answers(ward, tmp_path / "a.csv", template=template)
     assert Entry(run).caveats == ["right hint"]
+
+
+def test_the_outcomes_of_a_pair_sum_to_one_with_those_that_are_declined(ward):
+    easy = pl.when(pl.col("stay_id") < 1008).then(0.1 + 0.8 * pl.col("label"))
+    found = scores.score(ward.items, answers_of(ward.items, easy))
+    assert found["pdra_ddt"].value == found["ddt_cannot_tell"].value == 0.5
+    assert found["ddt_invalid"].value == 0
+
+
+@pytest.mark.slow
+def test_to_decline_is_no_mistake_to_judge_or_to_replicate(ward, no_figures):
+    def script(body):
+        return {"rationale": body["model"], "answer": CANNOT if is_sick(asked(body)[0]) else "no"}
+
+    with serve(script) as server:
+        for name in "ab":
+            supmimic.evaluate(ward, f"openai/{name}", mode="reason", base_url=server.url)
+        study = supmimic.mistakes(ward, judges=["openai/judge"], base_url=server.url)
+    modes = study.table("modes")[0]
+    assert (modes["wrong"], modes["declined"], modes["invalid"]) == (0, 24, 0)
+    assert study.table("hard_set")[-1]["replicated"] == 0

@@ -210,7 +210,8 @@ def _mode_table(answers: pl.DataFrame, modes: Iterable[str]) -> StudyTable:
         parts = {task.name: own.filter(task.asked) for task in tasks_in(own)}
         for task, part in {"all": own, **parts}.items():
             labelled = part.drop_nulls("mode")
-            counts = {kind: part.filter(outcome=kind).height for kind in ("invalid", "wrong")}
+            kinds = "invalid", "declined", "wrong"
+            counts = {kind: part.filter(outcome=kind).height for kind in kinds}
             rows.append(row := {"run": run, "task": task, **counts, "labelled": labelled.height})
             for mode in modes:
                 share = cluster_mean(labelled["mode"] == mode, _clusters(labelled))
@@ -220,7 +221,7 @@ def _mode_table(answers: pl.DataFrame, modes: Iterable[str]) -> StudyTable:
         title="Failure modes (model-labelled)",
         caption=(
             "Shares of the wrong answers that the judges labelled. An invalid answer counts as "
-            "wrong in the scores, but has no rationale to judge."
+            "wrong in the scores, but has no rationale to judge. “Cannot tell” is counted apart."
         ),
         rows=rows,
     )

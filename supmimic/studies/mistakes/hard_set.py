@@ -8,7 +8,7 @@ import polars as pl
 from supmimic.diagnoses import Eligibility
 from supmimic.mining.anchors import Anchor, Pool
 from supmimic.mining.ranking import encode
-from supmimic.stats.grading import CHOSEN, RIGHT, VALID, with_grades
+from supmimic.stats.grading import CHOSEN, DECIDED, DECLINED, RIGHT, with_grades
 from supmimic.store import Benchmark, Run, StudyTable
 from supmimic.store.schemas import GRID_COLUMNS
 from supmimic.tasks import Item, PairTask, item_table, shown_tasks, task_named
@@ -18,9 +18,10 @@ PAIR = pl.coalesce("pair_id", "item_id")  # a single item stands alone
 
 
 def outcomes(run: Run) -> pl.DataFrame:
-    """Each answer with its item, and its `outcome`: right, wrong or invalid."""
+    """Each answer with its item, and its `outcome`: right, wrong, declined or invalid."""
     answers = run.answers.select(*ANSWER, "answer", "response", "^earlier_.*$")
-    outcome = pl.when(RIGHT).then(pl.lit("right")).when(VALID).then(pl.lit("wrong"))
+    outcome = pl.when(RIGHT).then(pl.lit("right")).when(DECIDED).then(pl.lit("wrong"))
+    outcome = outcome.when(DECLINED).then(pl.lit("declined"))
     table = with_grades(answers.join(run.items, on="item_id")).with_columns(
         run=pl.lit(run.name), outcome=outcome.otherwise(pl.lit("invalid"))
     )
