@@ -104,6 +104,6 @@ def test_six_hours_against_a_day_is_a_paired_comparison(bench, tmp_path, no_figu
     compared = supmimic.report(bench).table("ablations").drop_nulls("difference")
     # Before hour 12 every answer is no. Later, only the first reading still says so.
     assert dict(compared["against", "difference"].rows()) == {
-        "only_creatinine-24": -0.5,
-        "only_the_first_reading-24": 0,
+        "only_creatinine-24 (first 24 h)": -0.5,
+        "only_the_first_reading-24 (first 24 h)": 0,
     }
