@@ -55,7 +55,8 @@ class Record(dict[str, Any]):
                 readings = self.readings(concept)
                 early = [each for each in readings if each[0] < 60 * hours]
                 lags = concept in BY_SHIFT and early and early[-1][0] < 45 * hours
-                if len(early) < len(readings):
+                # A monitor's readings are a sample, which must then serve every hour alike.
+                if len(early) < len(readings) or (early and "last" in summary.statistics.values()):
                     self._summarise(summary, [] if lags else [value for _, value in early])
         self._end = 60 * hours
         if self.get(HOURS_COVERED) is not None:

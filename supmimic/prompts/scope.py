@@ -180,7 +180,7 @@ class Scope:
             elif evidence:
                 shown = {each.concept.lower() for group in self.of(name).values() for each in group}
                 # Its answers hold for the whole window.
-                is_cut = self.hours < self._benchmark.settings.window.end_hours
+                is_cut = bool(self._template.hours)
                 if is_cut or (stored & evidence) - shown or self._lacks_readings(name):
                     found.append(name)
         return found
@@ -202,8 +202,8 @@ class Scope:
         values, donor = read_edits(edits)
         changed = {self._concepts.get(name, name) for name in values}
         record = Record(edited(self._row(stay_id), edits), self._stored, changed, donor)
-        if self.hours < self._benchmark.settings.window.end_hours:
-            record.cut(int(self.hours))
+        if self._template.hours:
+            record.cut(self._template.hours)
         return record
 
     def _read_row(self, stay_id: int) -> Row:

@@ -20,7 +20,7 @@ from supmimic.reports.results import (
     Results,
     corrected,
 )
-from supmimic.reports.variants import SAMPLING
+from supmimic.reports.variants import SAMPLING, setup
 from supmimic.runs import scores
 from supmimic.stats.bootstrap import Interval, cells
 from supmimic.stats.tests import holm
@@ -183,8 +183,9 @@ def ablations(results: Results) -> Table:
     rows: list[Row] = []
     tests, shifts = [], []
     for runs in _view_series(results):
-        plain, ranking = runs[0], results.ranking_of(*runs) or results.ranking
+        ranking = results.ranking_of(*runs) or results.ranking
         for entry in runs:
+            plain = _reference(entry, runs)
             is_tested = entry is not plain and ranking.scores(entry) and ranking.scores(plain)
             tests.append(ranking.compare(entry, plain) if is_tested else Comparison())
             shifts.append(_shift(entry, plain))
@@ -197,9 +198,10 @@ def ablations(results: Results) -> Table:
     for row, test, (shift, _), p in zip(rows, corrected(tests), shifts, p_values, strict=True):
         row |= _against(row["against"], test) | shift | ({"yes_shift_p_holm": p} if shift else {})
     caption = (
-        "The score of each view minus that of the model’s plainest, on the items that both "
-        "answered. A lean towards yes cancels in an order, so the shift in the share of yes stands "
-        "beside it. Holm’s correction covers each column of tests; the intervals are not corrected."
+        "The score of each view minus that of the model’s plainest, or of its latest hours, on the "
+        "items that both answered. A lean towards yes cancels in an order, so the shift in the "
+        "share of yes stands beside it. Holm’s correction covers each column of tests; the "
+        "intervals are not corrected."
     )
     title = "Ablation: one model, several views"
     return Table(name="ablations", title=title, caption=caption, rows=rows)
@@ -328,6 +330,18 @@ def _view_series(results: Results) -> list[list[Entry]]:
         for runs in by_model.values()
         if any(each.info.template != runs[0].info.template for each in runs)
     ]
+
+
+def _reference(entry: Entry, runs: list[Entry]) -> Entry:
+    """The plainest. But early hours stand against the latest, from which only time parts them."""
+    later = {
+        hours: each
+        for each in runs
+        for hours in [each.info.template.get("hours", 0)]
+        if hours > entry.info.template.get("hours", hours)
+        and setup(each.info, "hours") == setup(entry.info, "hours")
+    }
+    return later[max(later)] if later else runs[0]
 
 
 def _has_own_system(entry: Entry) -> bool:

@@ -16,13 +16,14 @@ from supmimic.engines.model import OwnCode
 from supmimic.errors import SupmimicError, did_you_mean, joined
 from supmimic.prompts import load_template, questions_of
 from supmimic.reports import publish_study
+from supmimic.reports.results import SIGNIFICANCE
 from supmimic.runs.baselines import FOREST
 from supmimic.runs.evaluation import answers_of, open_solver
 from supmimic.runs.recorder import slug_of, usual_name
 from supmimic.runs.solvers import Solver
 from supmimic.stats.bootstrap import Interval
 from supmimic.stats.grading import SAID, VALID
-from supmimic.stats.tests import cluster_difference
+from supmimic.stats.tests import cluster_difference, holm
 from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
 from supmimic.tables import name_key
 from supmimic.tasks import Item, Panels, Row, edits_text, item_table, new_id
@@ -316,6 +317,19 @@ def _used(moves: pl.DataFrame) -> list[str]:
     return [name for name, size in sizes.items() if size > MINOR * max(sizes.values())]
 
 
+def _followed(moves: pl.DataFrame) -> str:
+    """The leading three of those whose swap it follows beyond chance, after Holm's correction."""
+    tests = [
+        (name, *cluster_difference(moves.filter(evidence=name)["followed"].to_numpy()))
+        for name in _sizes(moves)
+    ]
+    corrected = zip(tests, holm([p for *_, p in tests]), strict=True)
+    shown = [
+        name for (name, mean, _), p in corrected if mean.side() > 0 and (p or 0) < SIGNIFICANCE
+    ]
+    return joined(shown[:3])
+
+
 def _stands_alone(moves: pl.DataFrame) -> bool:
     """Whether all other evidence is shown to be minor. All must hold, so no test is corrected."""
     each = _by_evidence(moves)
@@ -332,14 +346,14 @@ def _findings(
     if not (used := _used(panels)):
         yield f"No panel moves the answers of {label} about {title}: it ignores the record."
         return
-    values, forest = _used(details), joined(_used(others)[:3])
+    values, forest = _used(details), _followed(others)
     if values and _stands_alone(panels) and _stands_alone(details):
-        said = (
-            f"For {title}, {label} reads only {values[0]}: all else moves it under a fifth as far."
-        )
+        said = f"reads only {values[0]}: all else moves it under a fifth as far"
+    elif followed := _followed(panels):
+        said = f"follows {followed}"
     else:
-        said = f"For {title}, {label} is moved most by {joined(used[:3])}."
-    yield said + f" The forest is moved most by {forest}." * bool(forest)
+        said = "is not shown to follow any panel towards the right answer"
+    yield f"For {title}, {label} {said}." + f" The forest follows {forest}." * bool(forest)
     sizes = _sizes(own)
     if values and values[0] in repeated and sizes.get(LATER, 1) < NOTHING * sizes[used[0]]:
         yield f"For {title}, {label} reads only the first reading: later ones do not move it."

@@ -78,6 +78,14 @@ def test_an_edit_shows_its_donors_readings_up_to_the_hour(ward):
     assert "Creatinine: 0.5 mg/dL\n" in viewing(ward, hours=6).record(1, edits_text(theirs, 2))
 
 
+def test_extremes_that_no_reading_holds_go_at_every_hour(ward):
+    """As those of eICU's monitors, which would favour the whole window."""
+    monitored = ward.features.with_columns(heart_rate_max=ward.features["heart_rate_max"] + 10)
+    changed = supmimic.Benchmark(ward.path, ward.manifest, ward.tables | {"features": monitored})
+    assert "[9] 140 (highest 150)\n" in viewing(changed, style="timeline").record(1)
+    assert "Heart rate: 80 140 70 140 96.2 /min\n" in viewing(changed, hours=24).record(1)
+
+
 def test_hours_need_the_window_and_its_readings(ward, tmp_path):
     with pytest.raises(SupmimicError, match=r"within the window.*to 24"):
         viewing(ward, hours=25)
@@ -101,9 +109,11 @@ def test_six_hours_against_a_day_is_a_paired_comparison(bench, tmp_path, no_figu
         (template := tmp_path / f"{hours}.toml").write_text(f'style = "timeline"\nhours = {hours}')
         for model in (kidneys.only_creatinine, kidneys.only_the_first_reading):
             supmimic.evaluate(bench, model, template=template, name=f"{model.__name__}-{hours}")
+    supmimic.evaluate(bench, kidneys.only_creatinine, name="plain")
     compared = supmimic.report(bench).table("ablations").drop_nulls("difference")
     # Before hour 12 every answer is no. Later, only the first reading still says so.
     assert dict(compared["against", "difference"].rows()) == {
+        "plain": 0,
         "only_creatinine-24 (first 24 h)": -0.5,
         "only_the_first_reading-24 (first 24 h)": 0,
     }

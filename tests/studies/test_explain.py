@@ -33,7 +33,9 @@ def test_the_report_names_each_planted_fault_and_no_other(bench, no_figures):
     for model in (*planted, guesses, lambda prompts: [0.7] * len(prompts)):
         supmimic.explain(bench, model, diagnosis="n17.9")
     faults = r"(\S+) reads only (.*?):|of (\S+) about .*(ignores the record)"
-    found = re.findall(faults, "\n".join(supmimic.report(bench).findings))
+    found = re.findall(faults, said := "\n".join(supmimic.report(bench).findings))
+    assert "follows_the_rule follows Chemistry and Fluids." in said
+    assert "guesses is not shown to follow any panel" in said
     assert sorted(tuple(filter(None, each)) for each in found) == [
         ("lambda", "ignores the record"),
         ("only_creatinine", "Creatinine"),
