@@ -155,7 +155,7 @@ RULES = {
     "lactic acidosis": lambda r: [highest(r, "Lactate") >= 5, acidemic(r)],
     "respiratory acidosis": lambda r: [acidemic(r), highest(r, "PaCO2") > 45],
     "respiratory alkalosis": lambda r: [alkalemic(r), lowest(r, "PaCO2") < 35],
-    "metabolic alkalosis": lambda r: [alkalemic(r), highest(r, "Bicarbonate") > 26],
+    "with a high bicarbonate": lambda r: [alkalemic(r), highest(r, "Bicarbonate") > 26],
     "KDIGO stage 3": lambda r: [
         highest(r, "Creatinine") >= 4 or times_baseline(r) >= 3,
         rise(r) >= 0.3,

@@ -105,6 +105,13 @@ def test_a_record_is_used_only_if_what_it_shows_decides(finding, patient, expect
     assert answer(finding, patient) is expected
 
 
+def test_alkalemia_at_a_normal_paco2_is_never_said_to_be_no_metabolic_alkalosis():
+    patient = {"ph": 7.48, "paco2": 39, "bicarbonate": 25}  # the gas implies a bicarbonate of 28
+    titles = [f.title for name, f in CATALOGUE.findings.items() if answer(name, patient) is False]
+    assert "alkalemia with a high bicarbonate" in titles
+    assert not any("metabolic alkalosis" in title for title in titles)
+
+
 def test_the_findings_view_always_lists_only_evidence_of_the_shipped_findings():
     evidence = set().union(*(each.evidence for each in CATALOGUE.findings.values()))
     assert listing_rules().always <= evidence
