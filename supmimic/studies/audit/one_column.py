@@ -37,19 +37,20 @@ def tables(benchmark: Benchmark) -> Iterator[StudyTable]:
             caption="For each finding of several values, the share of its items that the best "
             "threshold gets right: chosen on its other cases, and with hindsight on all of them. "
             "The column is the best with hindsight.",
-            rows=sorted(rows, key=lambda row: (row["task"], -row["on_other_cases"])),
+            rows=sorted(rows, key=lambda row: (row["task"], -row["with_hindsight"])),
         )
 
 
 def notes(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
     for name in dict.fromkeys(row["task"] for row in rows):
         own = [row for row in rows if row["task"] == name]
-        worst = max(own, key=lambda row: row["on_other_cases"])
-        share, most = worst["on_other_cases"], max(row["with_hindsight"] for row in own)
+        # Few cases can choose the wrong column even where one solves them all.
+        worst = max(own, key=lambda row: row["with_hindsight"])
+        most, share = worst["with_hindsight"], max(row["on_other_cases"] for row in own)
         yield (
-            f"{'Warning: in' if share > tasks.THRESHOLD_LIMIT else 'In'} {name}, one threshold on "
-            f"one column, chosen on other cases, gets at most {share:.2f} of the items of a "
-            f"finding of several values ({worst['finding']}). With hindsight, it gets {most:.2f}."
+            f"{'Warning: in' if most > tasks.THRESHOLD_LIMIT else 'In'} {name}, one threshold on "
+            f"one column gets at most {most:.2f} of the items of a finding of several values "
+            f"({worst['finding']}). Chosen on other cases, it gets at most {share:.2f}."
         )
 
 
