@@ -258,6 +258,7 @@ def _fair_cases(editor: Editor, search: Search, per_finding: int) -> tuple[list[
     """About `per_finding` cases of each finding, and the findings that lost some to the limit.
 
     One that is over the limit gets spare couples, and then loses its easiest until it is not.
+    A user's own is asked however easy it is, and the audit says how easy.
     """
     # A finding of one value is easy, and gets half as many.
     shares = {
@@ -275,7 +276,8 @@ def _fair_cases(editor: Editor, search: Search, per_finding: int) -> tuple[list[
 
     @cache
     def accuracy(name: str, *own: Couple) -> float:
-        checked = own and editor.findings[name].values > 1
+        finding = editor.findings[name]
+        checked = own and finding.values > 1 and findings.is_shipped(finding)
         return editor.threshold_accuracy(name, chain(*own)) if checked else 0
 
     while True:

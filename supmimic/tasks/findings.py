@@ -323,6 +323,10 @@ def load_catalogue(settings: Settings, columns: pl.DataFrame) -> Catalogue:
     )
 
 
+def is_shipped(finding: Finding) -> bool:
+    return finding in _read_catalogue(SHIPPED).findings.values()
+
+
 def concepts_of(limits: Iterable[Limit]) -> list[str]:
     return list(dict.fromkeys(concept for limit in limits for concept in limit.concepts))
 

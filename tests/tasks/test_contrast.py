@@ -105,14 +105,35 @@ def test_no_threshold_on_one_column_solves_a_finding_of_several_values(built, ta
     assert rows[0]["with_hindsight"] == pytest.approx(best)
 
 
-def test_the_audit_warns_of_a_finding_that_one_column_solves(simulated_findings):
-    subjects = simulated_findings.table("subjects").with_columns(values=2)
-    tables = simulated_findings.tables | {"subjects": subjects}
-    bench = supmimic.Benchmark(simulated_findings.path, simulated_findings.manifest, tables)
-    easy = bench.with_items(bench.items.filter(diagnosis_id="finding:anemia"))
-    [table] = one_column.tables(easy)
-    assert {row["with_hindsight"] for row in table.rows} == {1}
-    assert any(note.startswith("Warning") for note in one_column.notes(table.rows))
+OWN = """
+[own_anemia]
+title = "a low hemoglobin and hematocrit"
+source = "our laboratory"
+criterion = [
+    { concept = "hemoglobin", below = 12, yes = 10, no = 14 },
+    { concept = "hematocrit", below = 36, yes = 33 },
+]
+suggests_yes = [{ concept = "heart_rate", above = 105 }]
+suggests_no = [{ concept = "heart_rate", below = 72 }]
+"""
+
+
+def test_a_users_finding_that_one_column_solves_is_asked_and_the_audit_warns(
+    simulated_findings, tmp_path
+):
+    (tmp_path / "own.toml").write_text(OWN)
+    bench = simulated_findings
+    settings = bench.settings.changed({"pairs.findings": tmp_path / "own.toml"})
+    mined = COUNTERFACTUAL.mine_among(bench.features, bench.columns, settings)
+    tables = bench.tables | {"subjects": mined.topics, "items": item_table(mined.items)}
+    [table] = one_column.tables(supmimic.Benchmark(bench.path, bench.manifest, tables))
+    assert [row["finding"] for row in table.rows if row["with_hindsight"] > 0.8] == [
+        "finding:own_anemia"
+    ]
+    # So it is where too few other cases hide the column.
+    [note] = one_column.notes([row | {"on_other_cases": 0.5} for row in table.rows])
+    assert note.startswith("Warning")
+    assert "own_anemia" in note
 
 
 def test_the_best_threshold_is_that_of_brute_force_and_does_no_better_on_other_rows():
