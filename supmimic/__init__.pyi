@@ -12,9 +12,15 @@ from .interop import import_answers as import_answers
 from .interop import import_benchmark as import_benchmark
 from .interop import verify as verify
 from .prompts import show as show
+from .reports import compare as compare
 from .reports import report as report
 from .runs.doctor import doctor as doctor
 from .runs.evaluation import evaluate as evaluate
+from .runs.keeping import runs_copy as runs_copy
+from .runs.keeping import runs_delete as runs_delete
+from .runs.keeping import runs_list as runs_list
+from .runs.keeping import runs_rename as runs_rename
+from .runs.keeping import runs_restore as runs_restore
 from .sources.download import fetch_demo as fetch_demo
 from .sources.simulator import simulate as simulate
 from .store import Benchmark as Benchmark

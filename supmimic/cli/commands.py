@@ -3,6 +3,7 @@
 A docstring here is the command's line in `supmimic --help`. Imports are late, to keep that quick.
 """
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace as Given  # the function's arguments
@@ -22,6 +23,7 @@ class Command(NamedTuple):
 
 COMMANDS: dict[str, Command] = {}
 GROUPS = {
+    "runs": "List, rename, delete, restore or copy runs.",
     "import": "Bring in answers made elsewhere, or a benchmark from other data.",
     "cases": "Make open-ended cases, and grade a model on them.",
 }
@@ -115,6 +117,53 @@ def _report(report: Any, given: Given) -> None:
     """Score the runs, and write a report to publish and a viewer of patients."""
     report.print_summary()
     _print_files(report)
+    if given.runs and not given.out:
+        print("They show only the selected runs. With --out, a selection goes beside the whole.")
+
+
+@command("compare", "BENCH...")
+def _compare(study: Any, given: Given) -> None:
+    """Print the paired differences of runs, also pooled over benchmarks. Nothing is written."""
+    from supmimic.reports.terminal import print_table
+
+    print_table(study.tables[0], whole=True)
+    print(*study.notes, sep="\n", end="\n" * bool(study.notes))
+
+
+@command("runs list", "BENCH")
+def _runs_list(runs: Any, given: Given) -> None:
+    """List the runs, with their models and how far they are."""
+    from supmimic.reports.terminal import print_table
+    from supmimic.store import StudyTable
+
+    print_table(StudyTable(name="runs", title=given.bench, rows=runs.to_dicts()), whole=True)
+
+
+@command("runs rename", "BENCH", "RUN", "NAME")
+def _runs_rename(name: str, given: Given) -> None:
+    """Give a run another name."""
+    print(f"It is now '{name}'. To go on with it, give `supmimic evaluate` that --name.")
+
+
+@command("runs delete", "BENCH", "RUN...")
+def _runs_delete(names: list[str], given: Given) -> None:
+    """Put runs aside, so that `runs restore` can bring them back."""
+    undo = shlex.join(["supmimic", "runs", "restore", given.bench, *names])
+    print(
+        f"Moved to {Path(given.bench, 'deleted-runs')}: {', '.join(names)}. To undo that:\n  {undo}"
+    )
+
+
+@command("runs restore", "BENCH", "RUN...")
+def _runs_restore(names: list[str], given: Given) -> None:
+    """Bring deleted runs back."""
+    print(f"Restored: {', '.join(names)}.")
+
+
+@command("runs copy", "SOURCE", "BENCH")
+def _runs_copy(names: list[str], given: Given) -> None:
+    """Copy runs from another folder of the same benchmark."""
+    print(f"Copied: {', '.join(names) or 'nothing'}.")
 
 
 @command("sweep", "BENCH")
@@ -246,4 +295,5 @@ def _print_scores(run: "supmimic.Run") -> None:
 def _print_files(report: Any) -> None:
     print(f"\nWrote {report.path}, with its figures and tables: aggregates, safe to publish.")
     print(f"Wrote {report.methods}: a methods paragraph to edit.")
-    print(f"Wrote {report.viewer}: patient records, not to be shared.")
+    if report.viewer:
+        print(f"Wrote {report.viewer}: patient records, not to be shared.")

@@ -42,7 +42,7 @@ class Report:
     """What `report` wrote."""
 
     path: Path  # index.html, in the folder that may be published
-    viewer: Path  # patient by patient: never publish it
+    viewer: Path | None  # patient by patient: never publish it. A report with `out` has none.
     metrics: pl.DataFrame  # run, status, metric, value, low, high
     findings: list[str]
     _tables: dict[str, Table]
@@ -80,6 +80,7 @@ def report(
     threshold: float | None = None,
     runs: str | Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
+    out: str | Path | None = None,
 ) -> Report:
     """Score the runs, and write a report to publish and a viewer of patients.
 
@@ -88,6 +89,7 @@ def report(
         threshold: Also score at this probability of yes, from 0 to 1.
         runs: Only these runs. A * stands for any text.
         labels: Other names to show, by the run's name.
+        out: Write the report to this folder, and leave BENCH/report and the viewer as they are.
 
     Returns:
         The paths of BENCH/report/index.html and BENCH/viewer.html, and the `metrics`.
@@ -99,22 +101,35 @@ def report(
     if threshold is not None and not 0 <= threshold <= 1:
         raise SupmimicError(f"The threshold is a probability from 0 to 1, and {threshold} is not.")
     benchmark = store.open_benchmark(bench)
+    layout = benchmark.layout
+    output = store.Output(layout.report, "report", copies_in=layout.root)
+    if is_apart := out is not None and Path(out).resolve() != layout.report.resolve():
+        output = store.Output(Path(str(out)), "report", unproven=tuple)
+        output.refuse_other_files()  # the folder is called safe to publish
     say(f"Scoring on {benchmark.items.height:,} items")
-    results, layout = Results(benchmark, threshold, runs, labels), benchmark.layout
+    results = Results(benchmark, threshold, runs, labels)
     # The viewer is partly polars and compression, which leave the interpreter to the rest.
     with ThreadPoolExecutor(1) as beside:
-        viewer = beside.submit(write_viewer, benchmark, results.stored)
+        viewer = None if is_apart else beside.submit(write_viewer, benchmark, results.stored)
         tables, notices = make_tables(results), conclusions.notices(results)
         verdict = conclusions.verdict(results)
         remarks = [*pressure.findings(results, tables), *conclusions.remarks(results)]
         summary = terminal.Summary(notices, results.measure, tables, verdict, remarks)
         say("Drawing figures and writing pages")
-        with store.Output(layout.report, "report", copies_in=layout.root).replaced() as folder:
+        with output.replaced() as folder:
             _write_report(folder, results, summary)
-        viewer.result()
+        if viewer:
+            viewer.result()
     metrics = pl.DataFrame(tables["metrics"].rows if "metrics" in tables else [], METRIC_COLUMNS)
     sentences = [*notices, *verdict, *remarks]
-    return Report(layout.report / PAGE, layout.viewer, metrics, sentences, tables, summary)
+    return Report(
+        output.folder / PAGE,
+        None if is_apart else layout.viewer,
+        metrics,
+        sentences,
+        tables,
+        summary,
+    )
 
 
 def _write_report(folder: Path, results: Results, summary: terminal.Summary) -> None:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from itertools import combinations, product
 from string import ascii_lowercase
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from supmimic import tasks
-from supmimic.errors import SupmimicError, did_you_mean
+from supmimic.errors import SupmimicError
 from supmimic.prompts.prompter import saw_other_prompts
 from supmimic.reports.privacy import publishable
 from supmimic.reports.variants import pooled, wording_of, wording_series
@@ -24,7 +23,8 @@ from supmimic.stats.bootstrap import Interval
 from supmimic.stats.grading import VALID, GradedAnswers, grade, inferred_over
 from supmimic.stats.tests import holm, tie_groups
 from supmimic.store import Benchmark, Run, Study, load_runs, load_studies
-from supmimic.store.runs import run_names
+from supmimic.store.runs import matching_runs, run_names
+from supmimic.store.studies import Cell
 from supmimic.tasks import Row, Scored, Scorer, Task
 
 MOSTLY_INVALID = "mostly invalid"
@@ -126,6 +126,11 @@ class Comparison(NamedTuple):
     p: float | None = None
     p_holm: float | None = None
 
+    def cells(self, against: Cell) -> Row:
+        difference = Interval(self.value, self.low, self.high).cells("difference")
+        tests = {"p": self.p, "p_holm": self.p_holm}
+        return {"against": against, "common_items": self.items, **difference, **tests}
+
 
 class Ranking:
     """The runs on one task's lead metric. Those that answered the task whole have a rank."""
@@ -205,6 +210,7 @@ class Results:
         self.scorers, self.tasks = tasks.scorers_in(items), tasks.shown_tasks(items)
 
         self._labels, self._selects = run_labels(run_names(benchmark), runs, labels), bool(runs)
+        self.names = list(self._labels.values())  # in the order in which they were selected
         unusable: dict[str, str] = {}
         usable = []
         for run in load_runs(benchmark, unusable, self._labels):
@@ -363,24 +369,13 @@ def run_labels(
     stored: Iterable[str], runs: str | Sequence[str] | None, labels: Mapping[str, str] | None
 ) -> dict[str, str]:
     """What a report calls each of `runs`, or else every run. Refuses a name that is not stored."""
-    names, patterns = list(dict.fromkeys(stored)), [runs] if isinstance(runs, str) else runs or []
-    chosen = {name for written in patterns for name in _matching(written, names)}
-    found = {name: name for name in names if name in chosen or not patterns}
+    names = list(dict.fromkeys(stored))
+    found = {name: name for name in (matching_runs(runs, names) if runs else names)}
     for written, label in (labels or {}).items():
         if not 0 < len(label := " ".join(label.split())) <= MAX_LABEL:
             raise SupmimicError(f"The label of '{written}' needs 1 to {MAX_LABEL} characters.")
-        found |= {name: label for name in _matching(written, names) if name in found}
+        found |= {name: label for name in matching_runs(written, names) if name in found}
     for label, times in Counter(found.values()).items():
         if times > 1:
             raise SupmimicError(f"{times} runs would be called '{label}'. Give each its own.")
     return found
-
-
-def _matching(written: str, names: list[str]) -> list[str]:
-    if written in names:
-        return [written]
-    pattern = written.strip().lower()
-    if found := [name for name in names if fnmatchcase(name.lower(), pattern)]:
-        return found
-    known = f"Runs: {', '.join(names)}." if names else "Run `supmimic evaluate` first."
-    raise SupmimicError(f"There is no run '{written}'.{did_you_mean(written, names)} {known}")

@@ -24,7 +24,6 @@ from supmimic.reports.variants import SAMPLING, setup
 from supmimic.runs import scores
 from supmimic.stats.bootstrap import Interval, cells
 from supmimic.stats.tests import holm
-from supmimic.store.studies import Cell
 from supmimic.tasks import Panel, Plot, Row, Series, Table, panels_of
 
 MOST_MAIN = 4  # metrics; more intervals do not fit across a paper's page
@@ -136,7 +135,7 @@ def metrics(results: Results) -> Table:
 
 def comparisons(results: Results) -> Table:
     rows = [
-        {"run": first.label} | _against(second.label, comparison)
+        {"run": first.label} | comparison.cells(second.label)
         for (first, second), comparison in results.ranking.comparisons.items()
     ]
     caption = (
@@ -148,7 +147,7 @@ def comparisons(results: Results) -> Table:
 
 def task_comparisons(results: Results) -> Table:
     rows = [
-        {"run": first.label, "metric": ranking.measure.heading} | _against(second.label, comparison)
+        {"run": first.label, "metric": ranking.measure.heading} | comparison.cells(second.label)
         for ranking in results.rankings[1:]
         for (first, second), comparison in ranking.comparisons.items()
     ]
@@ -196,7 +195,7 @@ def ablations(results: Results) -> Table:
             )
     p_values = holm([p for _, p in shifts])
     for row, test, (shift, _), p in zip(rows, corrected(tests), shifts, p_values, strict=True):
-        row |= _against(row["against"], test) | shift | ({"yes_shift_p_holm": p} if shift else {})
+        row |= test.cells(row["against"]) | shift | ({"yes_shift_p_holm": p} if shift else {})
     caption = (
         "The score of each view minus that of the model’s plainest, or of its latest hours, on the "
         "items that both answered. A lean towards yes cancels in an order, so the shift in the "
@@ -296,12 +295,6 @@ def _shift(entry: Entry, plain: Entry) -> tuple[Row, float | None]:
 
 def _has_answers(entry: Entry, scorer: tasks.Scorer) -> bool:
     return scorer in entry.parts and entry.parts[scorer].answers.height > 0
-
-
-def _against(other: Cell, comparison: Comparison) -> Row:
-    items, *gap, p, p_holm = comparison
-    difference = Interval(*gap).cells("difference")
-    return {"against": other, "common_items": items, **difference, "p": p, "p_holm": p_holm}
 
 
 def _accuracies(results: Results) -> list[str]:

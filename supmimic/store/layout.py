@@ -28,6 +28,7 @@ class Layout:
         self.runs = root / "runs"
         self.locks = self.runs / ".locks"
         self.earlier_runs = root / "earlier-runs"  # those whose name another run has taken
+        self.deleted_runs = root / "deleted-runs"
         self.journal = root / JOURNAL  # the replies that studies were given. A run has its own.
         self.studies = root / "studies"
         self.report = root / "report"  # aggregates only: the one part that may be published

@@ -4,9 +4,10 @@ import json
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ from pydantic import BaseModel, Field
 
 from supmimic._util.hashes import digest
 from supmimic._util.progress import say
-from supmimic.errors import SupmimicError
+from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.store import files
 from supmimic.store.benchmark import Benchmark
 from supmimic.store.layout import ITEMS, RUN_ANSWERS, RUN_INFO
@@ -139,13 +140,17 @@ def load_run(benchmark: Benchmark, name: str) -> Run:
         names = run_names(benchmark)
         remedy = f"It has: {', '.join(names)}." if names else "Run `supmimic evaluate` first."
         raise SupmimicError(f"{benchmark.path} has no run '{name}'. {remedy}")
-    same_readings = run.info.readings_hash in (None, benchmark.manifest.readings_hash)
-    if run.info.fingerprint != benchmark.fingerprint or not same_readings:
+    if not answered_this_build(benchmark, run):
         raise EarlierRun(
             f"Run '{name}' answered an earlier build of {benchmark.path}. Evaluate it again: "
             "only the prompts that changed are asked."
         )
     return run
+
+
+def answered_this_build(benchmark: Benchmark, run: Run) -> bool:
+    same_readings = run.info.readings_hash in (None, benchmark.manifest.readings_hash)
+    return run.info.fingerprint == benchmark.fingerprint and same_readings
 
 
 def unhinted(run: Run) -> Run:
@@ -192,7 +197,20 @@ def set_aside(benchmark: Benchmark, name: str) -> Path:
 
 
 def run_names(benchmark: Benchmark) -> list[str]:
-    return sorted(info.parent.name for info in benchmark.layout.runs.glob(f"*/{RUN_INFO}"))
+    return sorted(info.parent.name for info in benchmark.layout.runs.glob(f"[!.]*/{RUN_INFO}"))
+
+
+def matching_runs(patterns: str | Sequence[str], names: Sequence[str]) -> list[str]:
+    """In the order of the patterns, each of which must match some name."""
+    matched = []
+    for written in [patterns] if isinstance(patterns, str) else patterns:
+        like = [name for name in names if fnmatchcase(name.lower(), written.strip().lower())]
+        if not (found := [written] if written in names else like):
+            known = f"Runs: {', '.join(names)}." if names else "Run `supmimic evaluate` first."
+            hint = did_you_mean(written, names)
+            raise SupmimicError(f"There is no run '{written}'.{hint} {known}")
+        matched += found
+    return list(dict.fromkeys(matched))
 
 
 class Journal:
@@ -254,9 +272,11 @@ class Journal:
 
 def _stored_run(benchmark: Benchmark, name: str) -> Run | None:
     folder = benchmark.layout.run(name)
-    if not (folder / RUN_INFO).exists():
-        return None
-    info = read_stored(RunInfo, folder / RUN_INFO)
+    return run_in(folder, benchmark) if (folder / RUN_INFO).exists() else None
+
+
+def run_in(folder: Path, benchmark: Benchmark) -> Run:
+    name, info = folder.name, read_stored(RunInfo, folder / RUN_INFO)
     try:
         whole = info.limit is None and info.item_set is None and not (folder / ITEMS).exists()
         items = benchmark.items if whole else conform("items", files.read_parquet(folder / ITEMS))

@@ -63,6 +63,12 @@ class Study(BaseModel):
     tables: list[StudyTable] = []
     selected_on: list[str] = []
 
+    def names_run(self, name: str) -> bool:
+        """Whether a row is about a run of that name, which caveats in brackets may follow."""
+        rows = (row for table in self.tables for row in table.rows)
+        cells = {str(row.get(key, "")) for row in rows for key in ("run", "against")}
+        return any(cell == name or cell.startswith(f"{name} (") for cell in cells)
+
     def table(self, name: str) -> list[dict[str, Cell]]:
         """The rows of one table."""
         return {table.name: table.rows for table in self.tables}[name]
