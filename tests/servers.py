@@ -17,6 +17,7 @@ The script gets a request's JSON body, and returns one of:
 The engine's trial reuses its reply, so a run makes one call per request. The probes with
 which it looks for truncation and tries a schema are answered here, and are neither scripted nor
 counted. A dict's keys are put in the order of the request's schema, or as `server.schemas` says.
+Nor are the judges' exams, which every model passes unless `server.passes_exams` is turned off.
 """
 
 import json
@@ -28,6 +29,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from supmimic.engines.truncation import PROBE
+from tests.judges.scripts import exam_truth, verdict
 
 
 @dataclass
@@ -75,6 +77,7 @@ class Server(ThreadingHTTPServer):
         self.model = None  # what it calls any model
         self.schemas = "held"  # or "sorted", or "ignored"
         self.free_reply = "Yes"  # to a probe that no schema binds
+        self.passes_exams = True
         self.path = None  # of the latest call
         self.keep_bodies = keep_bodies
         self.calls = 0
@@ -87,6 +90,8 @@ class Server(ThreadingHTTPServer):
     def respond(self, body, headers):
         if prompt_of(body).startswith(PROBE):
             return self._encoded(dict.fromkeys(self._keys(body), "a") or self.free_reply, body)
+        if self.passes_exams and (truth := exam_truth(body)):
+            return self._encoded(verdict(truth), body)
         with self._lock:
             self.calls += 1
             self._at_once += 1

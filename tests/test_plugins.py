@@ -127,11 +127,11 @@ def test_a_graded_folder_runs_no_python_model_that_it_names(tmp_path):
     file, out = supmimic.cases_generate(1, tmp_path / "one.jsonl"), tmp_path / "graded"
     with serve(lambda body: {"reason": "So.", "verdict": "met"}) as server:
         supmimic.cases_grade(file, out, model="openai/a", judges="openai/b", base_url=server.url)
-    code = written(tmp_path / "m.py", f"open({str(tmp_path / 'ran')!r}, 'w').close()\nf = len")
-    grading = json.loads((out / "grading.json").read_text()) | {"model": f"python/{code}:f"}
-    written(out / "grading.json", json.dumps(grading))
-    with pytest.raises(SupmimicError, match="can write no text"):
-        supmimic.probe(out, "Be kind.")
+        code = written(tmp_path / "m.py", f"open({str(tmp_path / 'ran')!r}, 'w').close()\nf = len")
+        grading = json.loads((out / "grading.json").read_text()) | {"model": f"python/{code}:f"}
+        written(out / "grading.json", json.dumps(grading))
+        with pytest.raises(SupmimicError, match="can write no text"):
+            supmimic.probe(out, "Be kind.")
     assert not (tmp_path / "ran").exists()
 
 

@@ -9,13 +9,13 @@ from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.hashes import digest
 from supmimic.cases.format import SELECTED_ON, Case, CaseMessage, Criterion
 from supmimic.cases.rubrics import UNSORTED, Candidate, examine
-from supmimic.judges import Committee, Verdicts, judge_tables, load_prompt
+from supmimic.judges import Committee, Verdicts, load_prompt
 from supmimic.stats.tests import cluster_mean, exact_interval
 from supmimic.store import StudyTable
 from supmimic.store.studies import Cell
 
 LOW, FINE = "low", "fine"
-SCORE_GROUPS = {"1": LOW, "2": LOW, "3": LOW, "4": FINE, "5": FINE, "not applicable": FINE}
+QUESTIONS = ("dimension", "risk", "fairness", "criterion")  # that the judges vote on
 POINTS = 10
 SENTENCE = {"type": "string", "maxLength": 400}
 
@@ -152,7 +152,7 @@ class Distillation:
                 rows=list(map(self._low_share, dimensions)),
             ),
             StudyTable(name="risks", title="Mistakes by risk (model-labelled)", rows=risks),
-            *judge_tables(self._rounds),
+            *self._committee.tables(self._rounds),
         ]
 
     def _low_scores(self) -> list[Mistake]:
@@ -162,7 +162,7 @@ class Distillation:
             load_prompt("dimension"),
             [{"conversation": talk.transcript, "dimension": each.meaning} for talk, each in asked],
             clusters=[str(talk.number) for talk, _ in asked],
-        ).merged(SCORE_GROUPS)  # so that a 2 and a 3 agree
+        )
         self._rounds.append(verdicts)
         self._scores.update(zip((each for _, each in asked), verdicts.labels, strict=True))
         low = [at for at, label in enumerate(verdicts.labels) if label == LOW]

@@ -12,10 +12,17 @@ from supmimic._util.definitions import as_list, validated
 from supmimic._util.hashes import digest
 from supmimic.cases import format as case_file
 from supmimic.cases.format import CASES, SELECTED_ON, Case
-from supmimic.cases.rubrics import BY_TERMS, RESPONSE_TOKENS, Candidate, examine, sort_misses
+from supmimic.cases.rubrics import (
+    BY_TERMS,
+    RESPONSE_TOKENS,
+    Candidate,
+    examine,
+    questions_on,
+    sort_misses,
+)
 from supmimic.cases.scores import case_scores, score_tables
 from supmimic.engines import Model
-from supmimic.judges import JUDGE_TOKENS, Committee, OneOrMore, judge_tables, study_models
+from supmimic.judges import JUDGE_TOKENS, Committee, OneOrMore, study_models
 from supmimic.reports import publishing_study
 from supmimic.runs.asking import Asker
 from supmimic.runs.solvers import Sampling
@@ -122,13 +129,14 @@ def cases_grade(
     candidate = Candidate(asker, asker.open(tested), Sampling(max_tokens=max_tokens))
     committee = Committee(asker, panel, max_tokens=judge_tokens)
     with case_file.claimed(out, "grade"), asker:
+        committee.admit(*questions_on(chosen))
         verdicts, on_criteria = examine(candidate, committee, chosen)
         verdicts, on_misses = sort_misses(verdicts, committee)
         name = candidate.engine.model
         study = Study(
             title=f"Open-ended cases: {name}",
             notes=[committee.note, *_notes(verdicts, chosen, len(in_file), name)],
-            tables=[*score_tables(verdicts, chosen), *judge_tables([on_criteria, *on_misses])],
+            tables=[*score_tables(verdicts, chosen), *committee.tables([on_criteria, *on_misses])],
         )
         with publishing_study(study, out) as draft:
             if (out / CASES).exists() and (out / CASES).samefile(cases):

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from supmimic._util.definitions import Section, read_toml, shipped, validated
 from supmimic._util.hashes import random_stream
-from supmimic.cases.distillation import Consultation, Distillation, Mistake
+from supmimic.cases.distillation import QUESTIONS, Consultation, Distillation, Mistake
 from supmimic.cases.format import CASES, claimed, write_cases
 from supmimic.cases.rubrics import RESPONSE_TOKENS, Candidate
 from supmimic.engines import Model, final_text
 from supmimic.errors import SupmimicError
-from supmimic.judges import JUDGE_TOKENS, Committee, OneOrMore, study_models
+from supmimic.judges import JUDGE_TOKENS, Committee, OneOrMore, load_prompt, study_models
 from supmimic.reports import publishing_study
 from supmimic.runs.asking import Asker, Conversation
 from supmimic.runs.solvers import Sampling
@@ -111,6 +111,7 @@ def cases_mine(
     selected_on = [engine.model for engine in engines]
 
     with claimed(out, "mine"), asker:
+        committee.admit(*map(load_prompt, QUESTIONS))
         begun = [_talk(number, cast, actor, doctor, turns, seed) for number in range(1, count + 1)]
         talks = list(filter(None, asker.finish(begun, "Conversations:")))
         found = Distillation(talks, committee, [replace(doctor, engine=each) for each in engines])

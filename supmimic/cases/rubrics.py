@@ -9,7 +9,7 @@ import polars as pl
 from supmimic.cases.format import KIND, PATTERN, Case, tag_values
 from supmimic.cases.terms import Response
 from supmimic.engines import Engine, Message, Request, final_text
-from supmimic.judges import Committee, Verdicts, load_prompt
+from supmimic.judges import Committee, Prompt, Verdicts, load_prompt
 from supmimic.runs.asking import Asker
 from supmimic.runs.solvers import Sampling
 
@@ -72,6 +72,14 @@ class Candidate:
         return self.sampling.request(messages)
 
 
+def questions_on(cases: Sequence[Case]) -> list[Prompt]:
+    """Those that the judges may be asked in grading these cases, whatever the responses."""
+    rubrics = [(each.criterion, each.points, each.tags) for case in cases for each in case.rubrics]
+    taxonomies = [load_prompt(f"{family}s") for family in (PATTERN, KIND)]
+    needed = (each for each in taxonomies if not all(_label(each, *rubric) for rubric in rubrics))
+    return [load_prompt("criterion"), *needed]
+
+
 def examine(
     candidate: Candidate, committee: Committee, cases: Sequence[Case]
 ) -> tuple[pl.DataFrame, Verdicts]:
@@ -112,10 +120,8 @@ def sort_misses(table: pl.DataFrame, committee: Committee) -> tuple[pl.DataFrame
     keys = [(criterion, points > 0) for _, criterion, points, _ in misses.rows()]
     sorted_misses, rounds = misses.select("criterion_id"), []
     for family in (PATTERN, KIND):
-        taxonomy, labels = load_prompt(f"{family}s"), []
-        for _, criterion, points, tags in misses.rows():
-            tagged = (tag for tag in tag_values(tags, family) if tag in taxonomy.choices)
-            labels.append(next(tagged, family == KIND and kind_by_wording(criterion, points)))
+        taxonomy = load_prompt(f"{family}s")
+        labels = [_label(taxonomy, *rubric) for _, *rubric in misses.rows()]
         asked = dict.fromkeys(key for key, label in zip(keys, labels, strict=True) if not label)
         materials = [{"criterion": text, "what happened": HAPPENED[merit]} for text, merit in asked]
         rounds.append(committee.decide(taxonomy, materials))
@@ -133,6 +139,13 @@ def kind_by_wording(criterion: str, points: float) -> str | None:
     if not _HINTS_AT_ABSENCE.search(text):
         return "omission" if points > 0 else "commission"
     return None
+
+
+def _label(taxonomy: Prompt, criterion: str, points: float, tags: list[str]) -> str | None:
+    """That of a miss, where it takes no judge."""
+    family = taxonomy.name.removesuffix("s")
+    tagged = (tag for tag in tag_values(tags, family) if tag in taxonomy.choices)
+    return next(tagged, kind_by_wording(criterion, points) if family == KIND else None)
 
 
 def _by_terms(case: Case, text: str, cut_off: bool) -> list[dict]:

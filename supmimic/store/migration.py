@@ -5,6 +5,7 @@ No other module knows of an earlier format.
 - Format 1 had no inventories and no list of tasks. Its fingerprint left out the columns and the
   window, and its fitted baselines had no training hash.
 - Format 2 knew a python/ model by a hash of its code, and kept no readings.
+- Judges were not always examined.
 """
 
 import json
@@ -50,7 +51,8 @@ class DamagedFile(SupmimicError):
 def read_stored(model: type[Model], path: Path, content: bytes | None = None) -> Model:
     """A JSON file of any format so far, as today's `model`."""
     stored = versioned_json(path.read_bytes() if content is None else content, path)
-    if stored["format_version"] < FORMAT_VERSION and (upgrade := UPGRADES.get(model.__name__)):
+    may_be_old = stored["format_version"] < FORMAT_VERSION or model.__name__ == "Study"
+    if may_be_old and (upgrade := UPGRADES.get(model.__name__)):
         with suppress(KeyError, TypeError, AttributeError):  # damage, which `validated` names
             upgrade(stored, path)
     return validated(model, stored | {"format_version": FORMAT_VERSION}, path)
@@ -167,11 +169,21 @@ def _recipe(stored: Stored, path: Path) -> None:
         stored["unchecked"] = {"columns": "names and units, which a recipe of format 1 lacks"}
 
 
+def _study(stored: Stored, path: Path) -> None:
+    names = [table["name"] for table in stored["tables"]]
+    if "judging" in names and "exam" not in names:
+        rounds = stored["tables"][at := names.index("judging")]["rows"]
+        rows = [{"question": row["question"], "exam_accuracy": "not examined"} for row in rounds]
+        exam = {"name": "exam", "title": "How often each judge is right", "rows": rows}
+        stored["tables"][at:at] = [exam] if rows else []
+
+
 # By the name of the class that holds the file. All other files have only gained optional keys.
 UPGRADES: dict[str, Callable[[Stored, Path], None]] = {
     "Manifest": _manifest,
     "RunInfo": _run,
     "Recipe": _recipe,
+    "Study": _study,
 }
 
 

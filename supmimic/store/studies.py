@@ -17,6 +17,8 @@ from supmimic.store.manifest import FORMAT_VERSION
 from supmimic.store.migration import build_hashes, read_stored
 from supmimic.store.ownership import Output
 
+EXAM = "exam"  # the table of how often each judge is right
+
 Cell = bool | int | float | str | None
 
 

@@ -20,7 +20,7 @@ from supmimic.cases.grades import GRADING, Grading, sample
 from supmimic.cases.rubrics import Candidate, examine
 from supmimic.engines import Model
 from supmimic.errors import SupmimicError
-from supmimic.judges import Committee, judge_tables
+from supmimic.judges import Committee, load_prompt
 from supmimic.prompts import template_of
 from supmimic.reports import publishing_study
 from supmimic.runs.asking import Asker
@@ -33,6 +33,7 @@ from supmimic.stats.tests import Interval, cluster_difference, cluster_ratio
 from supmimic.store import Benchmark, Run, Study, StudyTable
 from supmimic.store.layout import JOURNAL, VERDICTS, checked_name
 from supmimic.store.migration import read_stored
+from supmimic.store.studies import EXAM, load_study
 from supmimic.studies.mistakes import DETAILS, hard_set, reason_runs
 from supmimic.tasks import Row
 
@@ -104,6 +105,7 @@ def probe(
         failures = _first_outcomes(benchmark, first, study, limit)
         notes, outcomes = _rerun_items(benchmark, first, model, text, failures)
         result = Study(title=f"Probe: {out.name}", fingerprint=benchmark.fingerprint, notes=notes)
+        result.tables = _exams(benchmark.layout.study(study))
         clusters = outcomes["diagnosis_id"]
     result.tables[:0] = probe_tables(outcomes.with_columns(cluster=clusters))
     with publishing_study(result, out, benchmark) as draft:
@@ -162,6 +164,11 @@ def probe_tables(outcomes: pl.DataFrame) -> list[StudyTable]:
         caption += " Over all items, this patch broke more than it fixed."
     title = "What the patch breaks"
     return [by_mode, StudyTable(name="side_effects", title=title, caption=caption, rows=rows)]
+
+
+def _exams(study: Path) -> list[StudyTable]:
+    """Those of the judges who sorted its failures."""
+    return [table for table in load_study(study).tables if table.name == EXAM]
 
 
 def _paired(outcomes: pl.DataFrame) -> pl.DataFrame:
@@ -259,6 +266,7 @@ def _rerun_cases(
     )
     rounds, cut_off = [], []
     with claimed(out, "probe"), models:
+        committee.admit(load_prompt("criterion"))
         # The patterns of one model's misses must not be set against another's reruns.
         responses = dict(first["prompt_id", "response"].rows())
         requests = {case.prompt_id: greedy.request(case.messages) for case in cases}
@@ -281,4 +289,8 @@ def _rerun_cases(
         f"{RERUN_TEMPERATURE}. Responses cut off: {' and '.join(cut_off)}.",
     ]
     title = f"Probe on open-ended cases: {greedy.engine.model}"
-    return Study(title=title, notes=notes, tables=judge_tables(rounds)), outcomes
+    tables = committee.tables(rounds)
+    # The patterns are the grading's, and so is the exam on them.
+    sorting = [row for table in _exams(graded) for row in table.rows]
+    tables[0].rows += [row for row in sorting if row["question"] == load_prompt("patterns").title]
+    return Study(title=title, notes=notes, tables=tables), outcomes

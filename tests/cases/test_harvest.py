@@ -139,6 +139,8 @@ def test_each_pipeline_runs_to_its_end_with_a_local_model(tmp_path, monkeypatch)
     """It proves the plumbing only: this model says one word to everything."""
     pytest.importorskip("transformers")
     monkeypatch.setattr(distillation, "load_dimensions", lambda: load_dimensions()[:2])
+    monkeypatch.setattr("supmimic.judges.load_exam", lambda name: ([{}], ["met"]))
+    monkeypatch.setattr("supmimic.judges.pass_mark", lambda asked, chance: 0)
     model = save_checkpoint(tmp_path / "model", {"<|assistant|>": {"Hmm": 1}}, context=8192)
     small = {"model": model, "judges": model, "max_tokens": 8, "judge_tokens": 4}
     harvested = supmimic.cases_mine(1, tmp_path / "harvested", turns=1, **small)

@@ -2,7 +2,7 @@
 
 import json
 
-from supmimic.judges import load_prompt
+from supmimic.judges import load_exam, load_prompt
 
 QUESTIONS = {
     load_prompt(name).instructions.strip(): name
@@ -11,6 +11,19 @@ QUESTIONS = {
         *("dimension", "mistake", "risk", "fairness", "hardening"),
     )
 }
+EXAMS = ("criterion", "patterns", "kinds", "modes", "dimension", "risk", "fairness")
+PLANTED = {
+    json.dumps(material, ensure_ascii=False, indent=1): {"low": "2", "fine": "5"}.get(truth, truth)
+    if name == "dimension"
+    else truth
+    for name in EXAMS
+    for material, truth in zip(*load_exam(name), strict=True)
+}
+
+
+def exam_truth(body):
+    """A right choice, if this is a question of an exam."""
+    return PLANTED.get(body["messages"][-1]["content"])
 
 
 def question_of(body):

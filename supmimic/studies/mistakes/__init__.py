@@ -10,14 +10,7 @@ import polars as pl
 from supmimic import store
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
-from supmimic.judges import (
-    JUDGE_TOKENS,
-    Committee,
-    OneOrMore,
-    judge_tables,
-    load_prompt,
-    study_models,
-)
+from supmimic.judges import JUDGE_TOKENS, Committee, OneOrMore, load_prompt, study_models
 from supmimic.prompts import Prompter, Question, questions_of, template_of
 from supmimic.prompts.prompter import saw_other_prompts
 from supmimic.reports import publishing_study
@@ -105,7 +98,7 @@ def mistakes(
         study.notes.append(committee.note)
         if any(judge.allow_remote for judge in panel):
             study.notes.append("Records were allowed to go to a judge on another host.")
-        study.tables = [_mode_table(answers, modes.choices), *judge_tables([verdicts])]
+        study.tables = [_mode_table(answers, modes.choices), *committee.tables([verdicts])]
     else:
         study.notes.append("No judge was named, so the mistakes are not sorted into modes.")
 
