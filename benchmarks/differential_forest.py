@@ -1,4 +1,4 @@
-"""Whether cross-fitting biases the forest's `differential_order`. The figures in docs/method.md.
+"""Whether cross-fitting biases the forest's `differential_order`. See docs/results.md.
 
 `baseline/forest` holds out the patient asked about, but may learn from the look-alike in the same
 case. The peer holds out both. Records shuffled among the patients must score 0.5.

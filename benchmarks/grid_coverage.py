@@ -1,6 +1,6 @@
 """How often the grid's intervals hold the truth, and equal models are called different.
 
-Prints the table in docs/metrics.md. The truth is the mean over all studies of a row. The peer is
+Its figures are in docs/results.md. The truth is the mean over all studies of a row. The peer is
 the half-width that their spread shows to be needed.
 """
 

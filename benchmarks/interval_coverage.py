@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, and how often equal models are called different.
 
-Prints the tables in docs/metrics.md. The peer is the plain percentile bootstrap on the
+Prints the figures behind docs/results.md. The peer is the plain percentile bootstrap on the
 same resamples.
 """
 

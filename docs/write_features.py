@@ -12,13 +12,12 @@ Generated from `features/` by `python docs/write_features.py > docs/features.md`
 
 These {count} columns are our own choice, since the paper does not publish its list. The selection,
 bounds, normal ranges and code lists are model-labelled. Item ids and labels are MIMIC-IV's,
-and [eicu.md](eicu.md#names) explains eICU's names.
-[extraction.md](extraction.md) gives the rules for censored values, each difference from
-mimic-code, and how to add a lab.
+and [`own_dictionary.toml`](../examples/own_dictionary.toml) explains eICU's names.
+[Records](records.md) gives the rules by which rows become values.
 
 A concept with the summary `all` gives five columns: `NAME_first`, `_last`, `_min`, `_max` and
 `_avg`. Any other gives the one column `NAME`, and a dose has `NAME_given` too. One with `none` has
-no column, until [you give it one](extraction.md#add-a-lab). An item marked "if no other" is read
+no column, until [you give it one](extending.md#definitions). An item marked "if no other" is read
 only for a patient whose chart has no other reading of the concept.
 
 Items that are left out follow the source, by reason. Three reasons have a short name:

@@ -12,7 +12,7 @@ import pytest
 from uv import find_uv_bin
 
 REPOSITORY = Path(__file__).parents[1]
-VLLM_THAT_HAS_RUN = "0.32.0"  # see docs/engines.md
+VLLM_THAT_HAS_RUN = "0.32.0"  # see docs/limits.md
 
 
 def imported(file):

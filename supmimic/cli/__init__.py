@@ -108,7 +108,7 @@ class _Group(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)
         if command and not isinstance(command, TyperGroup):
-            command = _loaded(f"{self.name} {name}" if ctx.parent else str(name))
+            command = command_named(f"{self.name} {name}" if ctx.parent else str(name))
             _refuse_repeated_flags(command, ctx, words)
         return name, command, words
 
@@ -133,7 +133,7 @@ def _refuse_repeated_flags(command: Any, parent: Any, words: list[str]) -> None:
             )
 
 
-def _loaded(name: str) -> Any:
+def command_named(name: str) -> Any:
     """The command `name`, made from its function's signature and docstring."""
     function = getattr(supmimic, re.sub("[ -]", "_", name))
     documented = docstring_parser.parse(inspect.getdoc(function) or "")

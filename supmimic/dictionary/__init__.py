@@ -1,6 +1,6 @@
 """The concepts that every database fills: their entries in features/, columns and derivations.
 
-docs/extraction.md explains the keys of an entry to users.
+examples/own_dictionary.toml explains the keys of an entry to users.
 """
 
 import re

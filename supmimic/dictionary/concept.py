@@ -1,4 +1,4 @@
-"""What one entry of the dictionary may say. docs/extraction.md explains the keys to users."""
+"""What one entry of the dictionary may say. examples/own_dictionary.toml explains the keys."""
 
 import re
 from typing import Annotated, Any, Literal, Self

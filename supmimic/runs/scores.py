@@ -1,4 +1,4 @@
-"""Turns answers into metrics with intervals. docs/metrics.md defines each."""
+"""Turns answers into metrics with intervals. docs/glossary.md defines each."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The bootstrap over clusters behind every interval. docs/metrics.md gives its coverage.
+"""The bootstrap over clusters behind every interval. docs/results.md gives its coverage.
 
 An `Estimate` carries a statistic through arithmetic together with its resamples, so that a formula
 is written once and gives the value, its interval and its value in each cluster.

@@ -49,7 +49,9 @@ class Benchmark:
     Args:
         path: The folder.
         manifest: What it was made from, and its hashes.
-        tables: By name, each as a table or as the bytes of its file.
+        tables: By name. `table(name)` gives one, and `cohort`, `features`, `columns`, `labels`,
+            `attributes`, `quality`, `diagnoses`, `rankings`, `top_features` and `items` are also
+            attributes, as are `settings` and `fingerprint`.
 
     Example:
         >>> benchmark = supmimic.open_benchmark("bench")

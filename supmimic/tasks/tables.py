@@ -37,7 +37,7 @@ class Panel(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Panels side by side. The table needs a column `run`. docs/report.md shows each kind."""
+    """Panels side by side. The table needs a column `run`."""
 
     kind: Literal["dots", "points", "curve", "steps", "heat", "ranking", "matrix"]
     panels: Sequence[Panel]

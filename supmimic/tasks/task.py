@@ -1,4 +1,4 @@
-"""What a task is, and all that other code may ask of one. docs/architecture.md has an example."""
+"""What a task is, and all that other code may ask of one. docs/extending.md has an example."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path

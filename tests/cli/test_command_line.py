@@ -53,7 +53,7 @@ def test_the_version_is_that_of_the_project():
 def test_a_flag_that_takes_one_value_is_refused_twice_in_every_command():
     root, refused = typer.main.get_command(app), []
     for words in leaves(root):
-        for flag in cli._loaded(" ".join(words)).params:
+        for flag in cli.command_named(" ".join(words)).params:
             if isinstance(flag, TyperOption) and not (flag.multiple or flag.is_flag):
                 name = flag.opts[0]
                 result = CliRunner().invoke(app, [*words, name, "1", f"{name}=2"])
@@ -79,7 +79,7 @@ def test_every_flag_that_the_docs_give_a_command_exists():
     text = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
     text, checked = text.replace("\\\n", " "), 0
     for name in cli.COMMANDS:
-        known = {flag for each in cli._loaded(name).params for flag in each.opts} | {"--help"}
+        known = {flag for each in cli.command_named(name).params for flag in each.opts} | {"--help"}
         lines = " ".join(re.findall(rf"supmimic {name} ([^`\n&|#]*)", text))
         shown = set(re.findall(r"(?<= )--[a-z-]+", lines))
         assert shown <= known, name

@@ -90,10 +90,9 @@ def test_the_page_is_current():
     assert written == page(load_dictionary())
 
 
-def test_the_manuals_example_adds_five_columns_and_hides_one(tmp_path):
-    manual = shipped("docs", "extraction.md").read_text(encoding="utf-8")
-    example = manual.split("```toml")[1].split("```")[0]
-    assert columns_table(load_dictionary(own_file(tmp_path, example))).height == 448 + 5 - 1
+def test_the_example_adds_five_columns_and_hides_one():
+    example = shipped("examples", "own_dictionary.toml")
+    assert columns_table(load_dictionary(example)).height == 448 + 5 - 1
 
 
 def test_every_definition_file_is_used_and_watched(tmp_path):

@@ -1,6 +1,5 @@
 """Engines that are not ours: found by entry point, and guarded unless they say where they run."""
 
-import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +11,8 @@ from supmimic import Model, SupmimicError
 from supmimic.engines import ENGINES, open_engine
 from tests.runs.ward import write_ward
 
-MANUAL = (Path(__file__).parents[2] / "docs/engines.md").read_text()
-EXAMPLE = re.search(r"## Adding an engine.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1]
+PLUGIN = (Path(__file__).parents[2] / "examples/own_engine.py").read_text()
+EXAMPLE = PLUGIN.partition('ENGINES["lactate"]')[0]  # a package adds it by an entry point instead
 OTHERS = """
 from supmimic.engines import ServedEngine
 

@@ -12,7 +12,7 @@ from supmimic.experiments.grid import ExperimentFile
 from tests.runs.ward import asked, oracle, write_ward
 from tests.servers import serve
 
-MANUAL = (Path(__file__).parents[2] / "docs/experiments.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/evaluate.md").read_text()
 GRID = """
 [[runs]]
 model = ["toy/a", "toy/b", "baseline/coin"]

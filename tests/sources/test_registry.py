@@ -1,6 +1,6 @@
 """Other sources than MIMIC-IV: the manual's example, and one with finished tables."""
 
-import re
+import runpy
 import shutil
 
 import pytest
@@ -33,15 +33,12 @@ stay_id,minute,item,text
 
 @pytest.fixture
 def ward(tmp_path, monkeypatch):
-    manual = definitions.shipped("docs", "extraction.md").read_text(encoding="utf-8")
+    own = definitions.shipped("examples", "own_source")
     for folder in ("sql", "features", "pairs"):
         shutil.copytree(definitions.shipped(folder), tmp_path / folder)
     monkeypatch.setattr(definitions, "ROOT", tmp_path)
-    (tmp_path / "sql/ward").mkdir()
-    for name, sql in re.findall(r"```sql\n-- (sql/ward/\S+)\n(.*?)```", manual, re.DOTALL):
-        (tmp_path / name).write_text(sql)
-    example = {}
-    exec(manual.split("```python")[1].split("```")[0], example)
+    shutil.copytree(own, tmp_path / "sql/ward")
+    example = runpy.run_path(str(own / "ward.py"))
     monkeypatch.setattr(registry, "SOURCES", [*registry.SOURCES, example["Ward"]])
     folder = tmp_path / "download/ward"
     folder.mkdir(parents=True)

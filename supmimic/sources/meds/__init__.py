@@ -171,7 +171,7 @@ class Meds(EventSource):
         codes = CodeCounts.sampled(shards).unmapped((), files.code_titles(self.files))
         raise SupmimicError(
             f"{self.folder} is not known to be MIMIC-IV's own conversion{lacks}, so it needs a "
-            f"mapping of its codes, as docs/meds.md shows. Save one there as {files.MAPPING}, or "
+            f"mapping of its codes (see docs/own-data.md). Save one there as {files.MAPPING}, or "
             f"name it with --set features.mapping=FILE.\n{codes}"
         )
 

@@ -275,7 +275,7 @@ def _either(condition: pl.Expr | pl.Series, then: str, otherwise: str) -> pl.Exp
 
 
 def _planted(catalogue: Catalogue, panels: Panels) -> dict[str, object]:
-    """The diseases, and the faults that an audit should find. docs/simulation.md explains them."""
+    """The diseases, and the faults that an audit should find."""
     diseases = {name: each for name, each in catalogue.items() if not each.status}
     faults = {
         "other_edition": list(diseases),

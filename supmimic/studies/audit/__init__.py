@@ -1,4 +1,4 @@
-"""Asks whether a benchmark measures what it claims. docs/audit.md explains each check."""
+"""Asks whether a benchmark measures what it claims. docs/studies.md explains each check."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,13 +1,12 @@
 """Writes small made-up MEDS datasets."""
 
-import re
-
 import polars as pl
 
 from supmimic._util.definitions import ROOT
 from tests.sources.mimic.records import at, extract
 
-WORKED_MAPPING = re.search(r"```toml\n(.*?)```", (ROOT / "docs/meds.md").read_text(), re.S)[1]
+EXAMPLE = (ROOT / "examples/meds_mapping.toml").read_text()
+WORKED_MAPPING = EXAMPLE[EXAMPLE.index("\n[stay]") + 1 :]
 SCHEMA = {
     "subject_id": pl.Int64,
     "time": pl.Datetime("us"),

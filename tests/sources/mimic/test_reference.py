@@ -1,4 +1,4 @@
-"""The open demo against mimic-code's first-day tables. docs/extraction.md lists each difference."""
+"""The open demo against mimic-code's first-day tables. docs/records.md lists each difference."""
 
 import polars as pl
 import pytest
