@@ -10,6 +10,7 @@ from .experiments import run as run
 from .interop import export as export
 from .interop import import_answers as import_answers
 from .interop import import_benchmark as import_benchmark
+from .interop import reward as reward
 from .interop import verify as verify
 from .prompts import show as show
 from .reports import compare as compare

@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -126,6 +126,18 @@ def variant(
     tables = {name: conform(name, table) for name, table in tables.items()}
     manifest = benchmark.manifest.model_copy(update=hashes | {"settings": settings})
     return Benchmark(benchmark.path, manifest.describing(tables), tables)
+
+
+def mined_anyway(
+    mined: Callable[[Settings], Tables], settings: Settings
+) -> tuple[Tables, Settings]:
+    """What `mined` gives, and the settings that held."""
+    try:
+        return mined(settings), settings
+    except TooFewToShare as few:
+        say(str(few))
+        settings = settings.changed({"pairs.order": "sample"})
+        return mined(settings), settings
 
 
 def needs_extraction(built: Settings, wanted: Settings) -> bool:
@@ -265,7 +277,7 @@ class Pipeline:
 
         with self._stage("mining", _task_files(settings)) as pairing:
 
-            def mined(settings: Settings) -> tuple[Tables, Settings]:
+            def mined(settings: Settings) -> Tables:
                 own = settings.model_dump(exclude={"plugins", "window", "features", "diagnoses"})
                 del own["pairs"]["findings"]  # its content counts, and not its place
                 # No hash can tell all that a user's own task depends on, so it is mined every time.
@@ -273,13 +285,9 @@ class Pipeline:
                 return tables | pairing.result(
                     [data, selecting.version, rules, fitting.version, own] if shipped else None,
                     lambda: mine(Pool(tables, encoded, eligibility, settings, threads)),
-                ), settings
+                )
 
-            try:
-                return mined(settings)
-            except TooFewToShare as few:
-                say(str(few))
-                return mined(settings.changed({"pairs.order": "sample"}))
+            return mined_anyway(mined, settings)
 
     def _extract(self, source: Source, settings: Settings, spill: Path) -> Tables:
         """Readings are too many for a table: they go to the cache, and `readings` is their hash."""
@@ -361,7 +369,7 @@ def _mined_from(layout: Layout, extracted: Tables, settings: Settings) -> Benchm
         table_hash(conform(name, extracted[name])) == hashes[name]
         for name in extracted.keys() & hashes.keys()
     )
-    return built if same and "items" in hashes else None
+    return built if same and "items" in hashes and not built.manifest.cut_from else None
 
 
 def _task_files(settings: Settings) -> list[Path]:

@@ -38,8 +38,9 @@ class Families(FamilyTable):
     def __init__(self, tables: Tables, settings: Settings) -> None:
         if "labels" not in tables:
             raise SupmimicError(
-                "This benchmark was imported as cases only, without a cohort's labels, so nothing "
-                "can be trained or mined on it. Import a feature table with its labels instead."
+                "This benchmark is a release, or was imported as cases only, without a cohort's "
+                "labels, so nothing can be trained or mined on it. Build it from its source, or "
+                "import a feature table with its labels."
             )
         self._features = set(tables["columns"]["feature"])
         super().__init__(own_families(settings, self._features))

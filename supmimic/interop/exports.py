@@ -2,30 +2,26 @@
 
 import json
 import shlex
-from itertools import islice
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
-from pydantic import BaseModel
 
 from supmimic import store
-from supmimic._util.hashes import random_stream
 from supmimic._util.progress import say
-from supmimic.diagnoses.splits import Case, balanced_cases, in_split
 from supmimic.engines.base import YES_NO
 from supmimic.errors import SupmimicError
-from supmimic.interop import authors, recipes
-from supmimic.prompts import Prompter, Question, questions_of
-from supmimic.prompts.prompter import solved_examples
+from supmimic.interop import authors, recipes, releases
+from supmimic.interop.harnesses import EXPORT_INFO, ITEMS_PARQUET, PROMPTS_PARQUET, ExportInfo
+from supmimic.interop.training import Row, training_rows
+from supmimic.prompts import Prompter, questions_of
 from supmimic.prompts.questions import answer_words
 from supmimic.prompts.templates import MODES
 from supmimic.runs.subsets import limited, of_tasks
 from supmimic.stats.grading import TRUTH
-from supmimic.store import Benchmark, DataClass
-from supmimic.store.manifest import FORMAT_VERSION
+from supmimic.store import Benchmark
 from supmimic.tasks import tasks_in
 
-EXPORT_INFO = "export.json"
 HINTED = "-hinted"  # ends such an export's item ids, so that its answers cannot pass for plain ones
 NOTICES = {
     "restricted": (
@@ -35,37 +31,42 @@ NOTICES = {
     "open": "This export holds records of real patients, under the licence of their open source.",
     "simulated": "This export holds records of simulated patients. None is a real person.",
 }
-FORMATS = ("jsonl", "parquet", "inspect", "lm-eval", "sft", "authors", "recipe")
-ITEMS_JSONL, ITEMS_PARQUET = "items.jsonl", "items.parquet"
+TRAINING = ("sft", "rl", "dpo")
+FILES = dict.fromkeys(("parquet", "inspect", "lm-eval"), ITEMS_PARQUET)
+FILES |= {"jsonl": "items.jsonl", "release": PROMPTS_PARQUET}
+FORMATS = ("jsonl", "parquet", "inspect", "lm-eval", "release", *TRAINING, "authors", "recipe")
 LM_EVAL_TASK = "task: supmimic\nclass: !function supmimic.interop.lm_eval_task.SupmimicTask\n"
-# The header of a README tells `datasets` which file holds the data.
-DATASET_HEADER = "---\nconfigs:\n- config_name: default\n  data_files:\n{splits}---\n"
 
-_LOAD = 'datasets.load_dataset({out!r}, split="test", cache_dir={cache!r})'
+_TEST = 'datasets.load_dataset({out!r}, split="test", cache_dir={cache!r})'
+_TRAIN = _TEST.replace("test", "train")
+_INSPECT = "inspect eval supmimic/supmimic -T export={quoted} --log-dir {logs} --model hf/MODEL"
+_LM_EVAL = (
+    "lm_eval --tasks supmimic --include_path {quoted} --output_path {logs} "
+    "--apply_chat_template --model hf --model_args pretrained=MODEL"
+)
 NEXT_STEPS = {
-    "jsonl": _LOAD,
-    "parquet": _LOAD,
-    "inspect": "inspect eval supmimic/supmimic -T export={quoted} --log-dir {quoted}/logs "
-    "--model hf/MODEL",
-    "lm-eval": "lm_eval --tasks supmimic --include_path {quoted} --output_path {quoted}/logs "
-    "--apply_chat_template --model hf --model_args pretrained=MODEL",
-    "sft": 'datasets.load_dataset({out!r}, split="train", cache_dir={cache!r})',
-    "authors": "supmimic import benchmark {quoted} --out BENCH",
+    "jsonl": [_TEST],
+    "parquet": [_TEST],
+    "inspect": [_INSPECT],
+    "lm-eval": [_LM_EVAL],
+    "release": [
+        "supmimic verify {quoted} {quoted}",
+        "# With Inspect AI:",
+        _INSPECT,
+        "supmimic import answers {quoted} {logs}/*.eval --name NAME",
+        "# Or with lm-evaluation-harness:",
+        f"{_LM_EVAL} --log_samples",
+        "supmimic import answers {quoted} {logs}/*/samples_*.jsonl --name NAME",
+        "supmimic report {quoted}",
+    ],
+    "sft": [_TRAIN],
+    "rl": [
+        f"rows = {_TRAIN}",
+        "trl.GRPOTrainer(MODEL, supmimic.reward, train_dataset=rows).train()",
+    ],
+    "dpo": [f"rows = {_TRAIN}", "trl.DPOTrainer(MODEL, train_dataset=rows).train()"],
+    "authors": ["supmimic import benchmark {quoted} --out BENCH"],
 }
-SPLITS = ("train", "dev")
-
-
-class ExportInfo(BaseModel):
-    """export.json."""
-
-    format_version: int = FORMAT_VERSION
-    format: str
-    fingerprint: str
-    data_class: DataClass
-    holds_records: bool
-    mode: str | None = None  # of the prompts, where there are any
-    plugins: list[str] = []  # those that another tool needs, to score their tasks
-    files: list[str] = []
 
 
 def export(
@@ -80,11 +81,12 @@ def export(
 ) -> Path:
     """Write the benchmark for another tool, or a recipe for another lab.
 
-    Every format but recipe holds patient records. sft holds chats about the training split.
+    Every format but recipe holds patient records. A release, of open or simulated data, is a folder
+    to publish. sft, rl and dpo hold the training split alone, for TRL's trainers.
 
     Args:
         bench: The benchmark folder.
-        format: jsonl, parquet, inspect, lm-eval, sft, authors or recipe.
+        format: jsonl, parquet, inspect, lm-eval, release, sft, rl, dpo, authors or recipe.
         out: The folder to write.
         mode: score: one token's probabilities. reason: a rationale in JSON.
         tasks: Write only these, with commas between them. Default: all that suit the mode.
@@ -107,48 +109,53 @@ def export(
     prompter = None if format in ("authors", "recipe") else Prompter(benchmark, template, mode)
     if prompter and prompter.mode not in MODES:
         raise SupmimicError(f"An export puts questions. Give --mode {' or '.join(MODES)}.")
-    items = benchmark.items
-    if format not in ("sft", "recipe"):
-        items = of_tasks(items, tasks, prompter.mode if prompter else "score")
-        items = limited(single_turn(items, "an export holds one question for each item"), limit)
-    elif tasks:
+    if format == "release":
+        releases.refuse_restricted(benchmark)
+        if tasks or template or limit is not None:
+            raise SupmimicError("A release is whole: leave out --tasks, --template and --limit.")
+    elif tasks and format in ("sft", "recipe"):
         raise SupmimicError(f"The format {format} holds no items: leave out --tasks.")
-    items = prompter.answerable(items) if prompter else items
-    cases = _sft_cases(benchmark, prompter, limit) if prompter and format == "sft" else None
+    splits: Mapping[str, pl.DataFrame | list[Row]] = {}
+    if prompter and format in TRAINING:
+        splits = training_rows(benchmark, format, prompter, tasks, limit)
+    elif format != "recipe":
+        items = of_tasks(benchmark.items, tasks, prompter.mode if prompter else "score")
+        items = limited(single_turn(items, "an export holds one question for each item"), limit)
+        if prompter:
+            items = _with_prompts(benchmark, prompter.answerable(items), prompter)
+            canary = {"canary": pl.lit(releases.canary(benchmark))} if format == "release" else {}
+            splits = {"test": items.with_columns(**canary)}
+    plugins = [
+        Path(file).name if format == "release" else file for file in benchmark.settings.plugins
+    ]
     info = ExportInfo(
         format=format,
         fingerprint=benchmark.fingerprint,
         data_class=benchmark.manifest.data_class,
         holds_records=format != "recipe",
         mode=prompter.mode if prompter else None,
-        plugins=list(benchmark.settings.plugins) if format in ("inspect", "lm-eval") else [],
+        plugins=plugins if format in ("inspect", "lm-eval", "release") else [],
     )
     notice = NOTICES[info.data_class] if info.holds_records else "A recipe holds no patient data."
     # Copies go beside the folder: a recipe that replaces records must hold none.
     output = store.Output(out, "export", copies_in=out.resolve().parent)
     output.refuse_other_files()
     with output.replaced() as folder:
-        if info.holds_records:
+        if info.holds_records and format != "release":
             out.chmod(0o700)
             store.private_folder(folder)
-        splits, notes = {}, []
-        if prompter and cases:
-            splits = _write_chats(cases, prompter, folder)
-        elif prompter:
-            splits = {
-                "test": _write_prompts(_with_prompts(benchmark, items, prompter), format, folder)
-            }
-        elif format == "authors":
+        configs = splits and _write_splits(splits, format, folder)
+        if format == "authors":
             authors.write_layout(benchmark, items, folder)
+        notes = recipes.write_recipe(benchmark, folder) if format == "recipe" else []
+        steps = next_step(format, folder, Path()).replace("\n", "\n  ")
+        if format == "release":
+            facts = {"configs": configs, "steps": steps, "mode": info.mode}
+            readme = releases.write_release(benchmark, items, folder, **facts)
         else:
-            notes = recipes.write_recipe(benchmark, folder)
-        listed = "".join(
-            f"  - split: {split}\n    path: {file}\n" for split, file in splits.items()
-        )
-        header = DATASET_HEADER.format(splits=listed) if splits else ""
-        step = next_step(format, folder, Path())
-        readme = f"{header}# SUP-MIMIC benchmark ({format})\n\n{notice}\n\n    {step}\n"
-        readme += "".join(f"\n    # {note}\n" for note in notes)
+            readme = f"---\n{configs}---\n" if configs else ""
+            readme += f"# SUP-MIMIC benchmark ({format})\n\n{notice}\n\n    {steps}\n"
+            readme += "".join(f"\n    # {note}\n" for note in notes)
         (folder / "README.md").write_text(readme, encoding="utf-8")
         written = (f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
         info.files = sorted({EXPORT_INFO, output.inventory.name, *written})
@@ -171,12 +178,14 @@ def single_turn(items: pl.DataFrame, why: str) -> pl.DataFrame:
 
 
 def next_step(format: str, folder: Path, called: Path | None = None) -> str:
-    """The command that uses the export in `folder`, from where its path is `called`."""
+    """The commands that use the export in `folder`, from where its path is `called`."""
     out = called or folder
     if (format := format.strip().lower()) == "recipe":
         return recipes.rebuild_command(folder, out)
-    step = NEXT_STEPS[format]
-    return step.format(out=str(out), cache=str(out / "cache"), quoted=shlex.quote(str(out)))
+    quoted = shlex.quote(str(out))
+    logs = f"{quoted}/logs/NAME" if format == "release" else f"{quoted}/logs"
+    steps = "\n  ".join(NEXT_STEPS[format])
+    return steps.format(out=str(out), cache=str(out / "cache"), quoted=quoted, logs=logs)
 
 
 def _with_prompts(benchmark: Benchmark, items: pl.DataFrame, prompter: Prompter) -> pl.DataFrame:
@@ -207,63 +216,19 @@ def _with_prompts(benchmark: Benchmark, items: pl.DataFrame, prompter: Prompter)
     return rows.with_columns(target_reply=pl.Series(replies, dtype=pl.String))
 
 
-def _write_prompts(rows: pl.DataFrame, format: str, folder: Path) -> str:
-    """Returns the file's name."""
-    if format == "jsonl":
-        (folder / ITEMS_JSONL).write_bytes(rows.write_ndjson().encode())
-        return ITEMS_JSONL
-    store.write_parquet(folder / ITEMS_PARQUET, rows)
-    if format == "lm-eval":
+def _write_splits(splits: Mapping[str, pl.DataFrame | list[Row]], format: str, folder: Path) -> str:
+    """Returns the lines of a README's head that tell `datasets` which file holds each."""
+    configs = "configs:\n- config_name: default\n  data_files:\n"
+    for split, rows in splits.items():
+        name = FILES.get(format, f"{split}.jsonl")
+        configs += f"  - split: {split}\n    path: {name}\n"
+        if isinstance(rows, list):
+            with (folder / name).open("w", encoding="ascii", newline="\n") as file:
+                file.writelines(json.dumps(row) + "\n" for row in rows)
+        elif format == "jsonl":
+            (folder / name).write_bytes(rows.write_ndjson().encode())
+        else:
+            store.write_parquet(folder / name, rows)
+    if format in ("lm-eval", "release"):
         (folder / "supmimic.yaml").write_text(LM_EVAL_TASK)
-    return ITEMS_PARQUET
-
-
-def _sft_cases(
-    benchmark: Benchmark, prompter: Prompter, limit: int | None
-) -> dict[str, list[Case]]:
-    """For each split, shuffled: equally many yes and no for each diagnosis, and `limit` at most."""
-    if not in_split(benchmark, "train").any():
-        raise SupmimicError(
-            f"{benchmark.path} has no training split, so a model would be tuned on the patients "
-            "that it is then tested on. Build it with --set split.train=0.5."
-        )
-    if limit is not None and limit < 2:
-        raise SupmimicError("--limit must be at least 2 here: a yes and a no.")
-    # A solved example's answer stands in every prompt.
-    template = prompter.template
-    solved = solved_examples(benchmark, template.examples, template.seed, "The template")
-    shown = [case.stay_id for case in solved]
-    seed, found = benchmark.settings.seed, {}
-    for split in SPLITS:
-        pairs = islice(balanced_cases(benchmark, split, seed, without=shown), limit and limit // 2)
-        cases = [case for pair in pairs for case in pair]
-        order = random_stream(seed, "sft", split).permutation(len(cases))
-        found[split] = [cases[place] for place in order]
-    if not found["train"]:
-        raise SupmimicError(
-            f"No diagnosis has both a yes and a no in the training split of {benchmark.path}. "
-            "Raise split.train."
-        )
-    return found
-
-
-def _write_chats(cases: dict[str, list[Case]], prompter: Prompter, folder: Path) -> dict[str, str]:
-    """Returns the file of each split that is not empty, since `datasets` refuses one that is."""
-    for split, own in cases.items():
-        with (folder / f"{split}.jsonl").open("w", encoding="ascii", newline="\n") as file:
-            file.writelines(json.dumps(_chat(case, prompter)) + "\n" for case in own)
-        diagnoses = len({case.diagnosis_id for case in own})
-        say(f"{split}.jsonl has {len(own):,} examples of {diagnoses:,} diagnoses.")
-    if prompter.mode == "reason":
-        say("The records hold no reasons, so every reply's rationale is empty.")
-    return {split: f"{split}.jsonl" for split, own in cases.items() if own}
-
-
-def _chat(case: Case, prompter: Prompter) -> dict[str, object]:
-    truth = YES_NO[not case.label]
-    reply = answer_words(prompter.lettered(None))[not case.label]
-    if prompter.mode == "reason":
-        reply = json.dumps({"rationale": "", "answer": reply, "probability": float(case.label)})
-    prompt = prompter.messages(Question(case.stay_id, case.diagnosis_id, truth=truth))
-    messages = [*prompt, {"role": "assistant", "content": reply}]
-    return {"stay_id": case.stay_id, "diagnosis_id": case.diagnosis_id, "messages": messages}
+    return configs

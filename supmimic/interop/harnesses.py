@@ -8,23 +8,27 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import polars as pl
+from pydantic import BaseModel
 
 from supmimic import plugins
 from supmimic.engines import Options, Reply, final_answer
+from supmimic.engines.options import MIN_MASS
 from supmimic.engines.registry import is_forwarded, is_on_this_machine
 from supmimic.errors import SupmimicError
-from supmimic.interop.exports import EXPORT_INFO, ITEMS_PARQUET, ExportInfo
 from supmimic.prompts.questions import Choices
 from supmimic.runs.replies import REASON_SCHEMA, Answer, read_reason, read_score
 from supmimic.runs.scores import point_metrics
 from supmimic.runs.solvers import OPTIONAL_ANSWER_COLUMNS
 from supmimic.stats.grading import INVALID, ITEM_COLUMNS
-from supmimic.store import SCHEMAS, read_parquet
+from supmimic.store import SCHEMAS, DataClass, read_parquet
+from supmimic.store.manifest import FORMAT_VERSION
 from supmimic.store.migration import read_stored
 from supmimic.store.schemas import GRID_COLUMNS, OPTIONAL_ITEM_COLUMNS
 from supmimic.tables import ROW, ImportNotes, json_records, unpacked, unpacked_name
 from supmimic.tasks import measures, metrics_for
 
+EXPORT_INFO, ITEMS_PARQUET = "export.json", "items.parquet"
+PROMPTS_PARQUET = "prompts.parquet"  # in a release, whose items.parquet is the benchmark's
 THINKING_TOKENS = Options().thinking_tokens
 _TYPES = SCHEMAS["items"] | OPTIONAL_ITEM_COLUMNS | SCHEMAS["answers"] | OPTIONAL_ANSWER_COLUMNS
 _TYPES |= GRID_COLUMNS
@@ -35,10 +39,25 @@ LOGGED = {name: _TYPES[name] for name in ("item_id", *_ANSWER)} | {"prompt": pl.
 Outcome = dict[str, Any]  # an item's columns that scoring needs, and its answer
 
 
+class ExportInfo(BaseModel):
+    """export.json."""
+
+    format_version: int = FORMAT_VERSION
+    format: str
+    fingerprint: str
+    data_class: DataClass
+    holds_records: bool
+    mode: str | None = None  # of the prompts, where there are any
+    plugins: list[str] = []  # those that another tool needs, to score their tasks
+    files: list[str] = []
+
+
 class Rules:
     """Those by which `evaluate` tries a model and reads its replies."""
 
-    def __init__(self, mode: str | None, min_mass: float, thinking_off: str) -> None:
+    def __init__(
+        self, mode: str | None, min_mass: float = MIN_MASS, thinking_off: str = ""
+    ) -> None:
         """`thinking_off` is how the tool turns a model's thinking off."""
         self.scored = mode == "score"
         self._min_mass = Options(min_mass=min_mass).min_mass
@@ -72,10 +91,11 @@ def read_info(folder: Path) -> ExportInfo:
 
 def open_export(folder: Path) -> tuple[ExportInfo, pl.DataFrame]:
     info = read_info(folder)
-    if ITEMS_PARQUET not in info.files:
+    prompts = PROMPTS_PARQUET if info.format == "release" else ITEMS_PARQUET
+    if prompts not in info.files:
         raise SupmimicError(f"{folder} has no prompts. Export with --format inspect or lm-eval.")
     plugins.load_listed(info.plugins, folder)
-    return info, read_parquet(folder / ITEMS_PARQUET)
+    return info, read_parquet(folder / prompts)
 
 
 def guard(

@@ -88,7 +88,7 @@ def verify(bench: str | Path | Benchmark, recipe: str | Path) -> Verification:
 
     Args:
         bench: The benchmark folder.
-        recipe: The folder of an export in the format recipe, or the recipe.json in it.
+        recipe: The folder of a recipe or a release, or the recipe.json in it.
 
     Returns:
         Whether it is the `same`, or else the `stage` and the `differences`.
@@ -157,7 +157,7 @@ def _write_runs(benchmark: Benchmark, folder: Path) -> list[str]:
     """Returns a sentence for each run that cannot travel."""
     tables, notes = [], []
     for run in load_runs(benchmark):
-        options, withheld = _options(run.info)
+        options, withheld = portable_options(run.info)
         keys = {"name": run.name, "model": _model(run.info), **_settings(run.info)}
         if _on_hub(run.info):
             options["revision"] = run.info.revision
@@ -223,7 +223,7 @@ def _settings(info: RunInfo) -> dict[str, Any]:
     return settings
 
 
-def _options(info: RunInfo) -> tuple[dict[str, Any], list[str]]:
+def portable_options(info: RunInfo) -> tuple[dict[str, Any], list[str]]:
     """Those that travel, and the names of those that do not although they change answers."""
     kind = ENGINES.get(Model(info.model).engine)
     operational = (kind.options_type if kind else Options).operational
@@ -271,7 +271,9 @@ def _recipe(benchmark: Benchmark) -> Recipe:
         # Mining adds theta and phi to that table, and selection must not be blamed for them.
         hashes["thresholds"] = hashes["diagnoses"]
         hashes["diagnoses"] = table_hash(benchmark.diagnoses.drop("theta", "phi"))
-    if "withheld" in hashes:  # and selection empties these columns, not extraction
+    if benchmark.manifest.cut_from:  # it lacks the patients to work this out
+        hashes["features"] = _read(benchmark.path).table_hashes["features"]
+    elif "withheld" in hashes:  # and selection empties these columns, not extraction
         hashes["features"] = table_hash(history.restored(benchmark.tables)["features"])
     return Recipe(settings=json.loads(json.dumps(settings)), **shared)
 

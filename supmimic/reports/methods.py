@@ -91,7 +91,7 @@ def _protocol(results: Results) -> str:
     manifest = results.benchmark.manifest
     if manifest.protocol not in PROTOCOLS:
         return "the settings below"
-    shipped = load_settings(manifest.protocol, patients=results.benchmark.features.height).flat()
+    shipped = load_settings(manifest.protocol, patients=results.benchmark.patients).flat()
     changed = [name for name, value in manifest.settings.flat().items() if value != shipped[name]]
     changes = f" with changes to {joined(changed)}" if changed else ""
     return f"its {manifest.protocol} protocol{changes}"
@@ -99,7 +99,7 @@ def _protocol(results: Results) -> str:
 
 def _cohort(results: Results, origin: provenance.Origin) -> Iterator[str]:
     benchmark = results.benchmark
-    size = _patients(results, benchmark.features.height)
+    size = _patients(results, benchmark.patients)
     funnel = provenance.cohort_funnel(results).rows
     if origin.extracted and len(funnel) > 1:
         first = _patients(results, int(funnel[0]["remaining"] or 0))

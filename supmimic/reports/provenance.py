@@ -77,7 +77,7 @@ def origin(benchmark: Benchmark) -> Origin:
 def data_notice(benchmark: Benchmark) -> str:
     manifest = benchmark.manifest
     if manifest.data_class == "open":
-        patients = benchmark.features.height
+        patients = benchmark.patients
         notice = f"{patients:,} patients of {manifest.open_data or 'an open data set'}."
         return notice + (" They are too few to rank models by." if patients < FEW_PATIENTS else "")
     if manifest.data_class == "simulated":
@@ -93,7 +93,7 @@ def data_stamp(benchmark: Benchmark) -> str:
     manifest = benchmark.manifest
     if manifest.data_class == "open":
         name = manifest.open_data.name if manifest.open_data else "Open data"
-        return f"{name}, {benchmark.features.height:,} patients"
+        return f"{name}, {benchmark.patients:,} patients"
     return "Simulated patients" if manifest.data_class == "simulated" else ""
 
 

@@ -1,7 +1,7 @@
 """Tells an open demo by the content of every table. Ids prove nothing: the full data has them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from isal import igzip, isal_zlib
@@ -22,6 +22,12 @@ def is_demo(name: str, files: Iterable[Path]) -> bool:
         and (file_hash(file) in known or text_hash(file) in known)
         for file in sorted(files, key=lambda file: file.stat().st_size)
     )
+
+
+def unofficial(input_hashes: Mapping[str, str]) -> list[str]:
+    """A demo's tables that were not read from PhysioNet's own file."""
+    official = {table[0] for demo in read_toml(DIGESTS).values() for table in demo.values()}
+    return [name for name, found in input_hashes.items() if found not in official]
 
 
 def text_hash(path: Path) -> str | None:

@@ -89,6 +89,11 @@ class Benchmark:
         return self.manifest.fingerprint
 
     @property
+    def patients(self) -> int:
+        """The size of the cohort, of which a release holds only a part."""
+        return self.manifest.cut_from or self.features.height
+
+    @property
     def tables(self) -> Tables:
         """Every table, by name."""
         return {name: self.table(name) for name in self._tables}
@@ -136,8 +141,9 @@ class Benchmark:
     def table(self, name: str) -> pl.DataFrame:
         """Any table that `manifest.tables` lists."""
         if name not in self._tables:
+            out = "BENCH" if self.manifest.cut_from else self.path
             raise SupmimicError(
-                f"{self.path} has no {name} table. Run `supmimic build SOURCE --out {self.path}`."
+                f"{self.path} has no {name} table. Run `supmimic build SOURCE --out {out}`."
             )
         table = self._tables[name]
         if isinstance(table, bytes):
@@ -177,7 +183,7 @@ def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
     plugins.load_listed(manifest.settings.plugins, benchmark.path)
     # An import's class is what its user stated. That of MIMIC-IV's tables must fit their rows.
     needs_proof = manifest.data_class != "restricted" and "icustays" in manifest.input_hashes
-    if needs_proof and not _can_be(manifest.data_class, benchmark.cohort):
+    if needs_proof and not manifest.cut_from and not _can_be(manifest.data_class, benchmark.cohort):
         say(
             f"{benchmark.path} was built as {manifest.data_class} data, which its patients are "
             "not. It counts as restricted. Write its report and exports again."
@@ -216,7 +222,7 @@ def publish(layout: Layout, manifest: Manifest, tables: Tables) -> Benchmark:
     written = {
         "format_version": FORMAT_VERSION,
         "library_versions": library_versions(),
-        "file_hashes": _file_hashes(stored),
+        "file_hashes": file_hashes(stored),
     }
     manifest = manifest.model_copy(update=written).describing(tables)
     try:
@@ -263,7 +269,9 @@ def _as_found(layout: Layout, warn: Callable[[str], object]) -> Benchmark:
         if _read(layout, MANIFEST) == content:  # else a build was committed meanwhile
             break
     benchmark = Benchmark(layout.root, manifest, tables)
-    if _file_hashes(tables) != manifest.file_hashes:
+    if file_hashes(tables) != manifest.file_hashes:
+        if manifest.cut_from:
+            raise SupmimicError(f"A table of the release {layout.root} has changed. Get it again.")
         found = manifest.describing(benchmark.tables)
         benchmark.manifest = with_folders_fingerprint(found, manifest)
         for name, written in manifest.table_hashes.items():
@@ -274,7 +282,7 @@ def _as_found(layout: Layout, warn: Callable[[str], object]) -> Benchmark:
     return benchmark
 
 
-def _file_hashes(stored: Mapping[str, bytes]) -> dict[str, str]:
+def file_hashes(stored: Mapping[str, bytes]) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest() for name, content in stored.items()}
 
 

@@ -84,6 +84,7 @@ class Manifest(BaseModel, extra="allow"):  # further keys are the migration's
     import_options: dict[str, Any] = {}  # those that decided how an import was read, by flag
     readings_hash: str | None = None  # None without readings. It is no part of the fingerprint.
     fingerprint: str = ""
+    cut_from: int | None = None  # in a release: the patients of the whole, whose hashes these are
     seconds: dict[str, float] = {}
     reused: list[str] = []
 

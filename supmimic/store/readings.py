@@ -123,6 +123,15 @@ class Readings:
         self._lowest, self._highest = np.array(ends, np.int64).reshape(-1, 2).T
         self.of = lru_cache(maxsize=8)(self._read)  # one patient's questions come together
 
+    def copy_of(self, stay_ids: Iterable[int], path: Path) -> None:
+        """Writes those of some stays, under the hash of the whole."""
+        wanted, footer = list(stay_ids), self._file.metadata.metadata
+        with pq.ParquetWriter(path, self._file.schema_arrow, **WRITER_OPTIONS) as writer:
+            for rows in self._file.iter_batches(ROW_GROUP):
+                if kept := rows.filter(np.isin(rows["stay_id"], wanted)):
+                    writer.write_batch(kept)
+            writer.add_key_value_metadata(footer)
+
     def _read(self, stay_id: int) -> StayReadings:
         groups = np.flatnonzero((self._lowest <= stay_id) & (stay_id <= self._highest))
         with self._faults():

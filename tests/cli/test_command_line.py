@@ -23,7 +23,7 @@ def leaves(command, words=()):
 def test_each_command_has_a_public_function_of_its_name():
     names = {"_".join(words).replace("-", "_") for words in leaves(typer.main.get_command(app))}
     functions = {name for name in supmimic.__all__ if name.islower()}
-    assert names == functions - {"open_benchmark"}
+    assert names == functions - {"open_benchmark", "reward"}
 
 
 @pytest.mark.slow
