@@ -1,5 +1,7 @@
 """A few plain sentences on what the numbers support, and on what limits them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
@@ -13,6 +15,7 @@ from supmimic.stats.grading import YES_OR_NO, are_chosen
 from supmimic.store import Benchmark
 from supmimic.tasks import tasks_without_items
 
+COUNTED = re.compile(r"([\d,]+ of [\d,]+ )?(.+)")  # a warning that starts with its count
 FEW_DIAGNOSES = 20
 MOST_NAMES = 2
 MIN_OF_EACH_LABEL = 10  # among fewer patients, some column equals the label by chance
@@ -63,7 +66,7 @@ def remarks(results: Results) -> list[str]:
         *(finding for study in results.studies.values() for finding in study.findings),
         *_unranked(results, [entry for entry in models if entry not in ranked]),
         *_constant(models),
-        *(f"The run {name} is left out: {why}." for name, why in results.left_out.items()),
+        *_left_out(results.left_out),
         *_cautions(results.stored),
     ]
 
@@ -153,10 +156,26 @@ def _unranked(results: Results, unranked: list[Entry]) -> Iterator[str]:
         yield sentence
 
 
+def _left_out(reasons: dict[str, str]) -> Iterator[str]:
+    for why in dict.fromkeys(reasons.values()):
+        names = [name for name, own in reasons.items() if own == why]
+        runs = "Each of the runs" if len(names) > 1 else "The run"
+        yield f"{runs} {joined(names)} is left out: {why}."
+
+
 def _cautions(entries: list[Entry]) -> Iterator[str]:
-    for words in dict.fromkeys(" ".join(entry.warnings) for entry in entries if entry.warnings):
-        labels = [entry.label for entry in entries if " ".join(entry.warnings) == words]
-        yield f"Caution with {'each of ' * (len(labels) > 1)}{joined(labels)}: {words}"
+    """Each once, with every run that it is about, and how many of that run's answers."""
+    counts: dict[str, dict[str, str]] = defaultdict(dict)
+    for entry in entries:
+        for warning in entry.warnings:
+            count, words = COUNTED.findall(warning)[0]
+            counts[words][entry.label] = count.strip()
+    for words, of_run in counts.items():
+        runs, count = list(of_run), next(iter(of_run.values()))
+        if len(set(of_run.values())) > 1:
+            runs, count = [f"{run} ({own})" for run, own in of_run.items()], "some"
+        each = "each of " * (len(runs) > 1)
+        yield f"Caution with {each}{joined(runs)}: " + f"{count} {words}".strip()
 
 
 def _constant(models: list[Entry]) -> Iterator[str]:

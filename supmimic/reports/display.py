@@ -37,8 +37,7 @@ class Column:
 
     @cached_property
     def numeric(self) -> bool:
-        values = [cell.value for cell in self.cells]
-        return any(map(is_number, values)) or set(values) == {None}
+        return any(is_number(cell.value) for cell in self.cells)
 
 
 def is_number(value: Cell) -> bool:
@@ -50,7 +49,7 @@ def column_names(table: StudyTable) -> list[str]:
 
 
 def columns(table: StudyTable) -> list[Column]:
-    """With `x_low` and `x_high`, or the count `x_n`, folded into `x`."""
+    """With `x_low` and `x_high`, or the count `x_n`, folded into `x`. None is empty."""
     names, terms = column_names(table), glossary()
     labels: dict[Cell, Cell] = {"all": "All tasks", **{task.name: task.label for task in TASKS}}
     found, folded = [], set(table.csv_only)
@@ -63,9 +62,9 @@ def columns(table: StudyTable) -> list[Column]:
         elif count in names:
             folded.add(count)
             details = [_count_text(row.get(count)) for row in table.rows]
-        if name in folded:
-            continue
         values = [row.get(name, "") for row in table.rows]
+        if name in folded or set(values) <= {None, ""}:
+            continue
         if name == "task":
             values = [labels.get(value, value) for value in values]
         cells = [

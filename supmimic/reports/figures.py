@@ -39,6 +39,7 @@ COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, INK)
 SERIES_COLOURS = (BLUE, ORANGE, SKY, RED, GREY, GREEN, PINK)
 MARKERS = "osD^vP"
 DASHES = ("-", "--", ":", "-.")
+UPRIGHT = ((GREY, ":"), (INK, "-"))  # the lines that a plot names
 # Muted and broken, where models are bright and solid. Each shows on a dark page too.
 BASELINE_LOOKS: list[Look] = [
     {"color": colour, "marker": marker, "linestyle": dashes, "markerfacecolor": "white"}
@@ -93,8 +94,11 @@ THEMED = {"#ffffff": "paper", INK: "ink", FAINT: "line", STRIPE: "wash", SOFT: "
 COLOUR = re.compile(f"(?<=: )(?:{'|'.join(THEMED)})")
 # Matplotlib escapes < and > in text, so this finds only its own tags.
 STYLED_TAG = re.compile(r'<[^>]* style="[^>]*>')
+ROW_NAMES = "row-names"
 # Its style sheet would reach the whole page, and its groups have the same ids in every figure.
-NOT_INLINE = re.compile(r'<style[^>]*>[^<]*</style>|(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)')
+NOT_INLINE = re.compile(
+    rf'<style[^>]*>[^<]*</style>|(?<=<g) id="(?!{ROW_NAMES})[^"]*"|(?<=>)\s+(?=<)'
+)
 
 
 def draw_report(
@@ -104,24 +108,42 @@ def draw_report(
     looks, pictures = run_looks(entries), {}
     for table in tables.values():
         for plot in (plot for plot in table.plots if plot.kind in DRAWERS):  # not the page's own
-            rows = pl.DataFrame(table.rows, infer_schema_length=None)
-            if panels := [panel for panel in plot.panels if _has_values(rows, panel)]:
-                draw = partial(DRAWERS[plot.kind], plot._replace(panels=panels), rows, looks)
-                name = plot.name or table.name
+            drawn, rows = with_values(plot, pl.DataFrame(table.rows, infer_schema_length=None))
+            if drawn.panels:
+                name, draw = (
+                    plot.name or table.name,
+                    partial(DRAWERS[plot.kind], drawn, rows, looks),
+                )
                 pictures[name] = _saved(draw, folder / f"{file_stem(name)}.png", stamp)
     return pictures
 
 
 def draw_study(study: Study, folder: Path, stamp: str = "") -> Pictures:
     """A figure for each table that has panels, by the table's name."""
-    owner = digest(study.model_dump_json())
-    return {
-        table.name: _saved(
-            partial(_study_figure, table), folder / f"{file_stem(table.name)}.png", stamp, owner
-        )
-        for table in study.tables
-        if table.panels and table.rows
-    }
+    owner, pictures = digest(study.model_dump_json()), {}
+    for table in (table for table in study.tables if table.panels and table.rows):
+        plot, rows = with_values(*_study_plot(table))
+        if plot.panels:
+            draw = partial(_dots if plot.kind == "dots" else _study_curves, plot, rows, {})
+            pictures[table.name] = _saved(
+                draw, folder / f"{file_stem(table.name)}.png", stamp, owner
+            )
+    return pictures
+
+
+def with_values(plot: Plot, table: pl.DataFrame) -> tuple[Plot, pl.DataFrame]:
+    """Without the series, panels and rows that have nothing to draw."""
+    panels, used = [], np.zeros(table.height, bool)
+    for panel in plot.panels:
+        kept = []
+        for series in panel.series:
+            chosen = [pl.col(name).eq_missing(cell) for name, cell in series.where.items()]
+            rows = table.with_columns(_own=pl.all_horizontal(pl.col(plot.x).is_not_null(), *chosen))
+            drawn = rows["_own"].to_numpy() & np.isfinite(_interval(table, series.column)[0])
+            kept += [series] * bool(drawn.any())
+            used |= drawn
+        panels += [panel._replace(series=kept)] * bool(kept)
+    return plot._replace(panels=panels), table.filter(used)
 
 
 def run_looks(entries: Sequence[Entry]) -> dict[str, Look]:
@@ -162,13 +184,24 @@ def _saved(draw: Callable[[], Figure], png: Path, stamp: str, owner: str = "") -
         for suffix, metadata in METADATA.items():
             with atomic_file(png.with_suffix(suffix)) as draft:
                 figure.savefig(draft, metadata=metadata)
-    return inline(png.with_suffix(".svg").read_text(encoding="utf-8"))
+    return _with_row_names(inline(png.with_suffix(".svg").read_text(encoding="utf-8")), figure)
+
+
+def _with_row_names(svg: Markup, figure: Figure) -> Markup:
+    """They are drawn again in a picture of their own, which the page keeps in view."""
+    if figure.axes[0].yaxis.get_gid() != ROW_NAMES:
+        return svg
+    box, (width, height) = figure.axes[0].get_position(), figure.get_size_inches() * 72
+    top, right, name = (1 - box.y1) * height, box.x0 * width - 1, f"names-{digest(str(svg))[:12]}"
+    view = f"0 {top:.2f} {right:.2f} {box.height * height:.2f}"
+    style = f"width: {right / width:.3%}; margin-top: {top / width:.3%}"
+    names = f'<svg class="names" viewBox="{view}" style="{style}"><use href="#{name}"/></svg>'
+    return Markup(str(svg).replace(f'<g id="{ROW_NAMES}"', f'<g id="{name}"') + names)
 
 
 def _ranking(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
     """Each name stands above its interval, so that the figure fits a paper's text and a phone."""
     metric, chance = plot.panels[0].series[0].column, plot.panels[0].chance
-    table = table.drop_nulls(metric)
     ties = table["ties"].to_list() if "ties" in table else [""] * table.height
     figure = Figure(figsize=(PAPER_WIDTH, 1 + 0.36 * table.height), layout="constrained")
     axes = figure.subplots()
@@ -196,11 +229,12 @@ def _dots(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
     lines = table.select(plot.x).unique(maintain_order=True)
     figure, panels = _row_panels(plot, lines[plot.x].cast(pl.String).to_list())
     keys: dict[str, Artist] = {}
+    has_legend = any(len(panel.series) > 1 for panel in plot.panels)
     for axes, panel in panels:
         start, count = np.zeros(lines.height), len(panel.series)
         for place, series in enumerate(panel.series):
             rows = lines.join(_rows(table, series), on=plot.x, how="left", maintain_order="left")
-            name = series.name or heading(series.column) * (count > 1)
+            name = series.name or heading(series.column) * has_legend
             style = [*keys, name].index(name) % len(SERIES_COLOURS)
             colour, marker = SERIES_COLOURS[style] if name else INK, MARKERS[style % len(MARKERS)]
             if panel.stacked:
@@ -249,6 +283,7 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
         shown = [series.column for panel in plot.panels for series in panel.series]
         for axes in figure.axes:
             axes.set(xlim=_around(table, [plot.x]), ylim=_around(table, shown))
+    guides: dict[str, Line2D] = {}
     for axes, panel in panels:
         for series in panel.series:
             # A series with a name stands out from the runs' lines.
@@ -257,6 +292,10 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
             _draw_runs(axes, plot, _rows(table, series), series.column, own, is_scatter)
         if panel.chance is not None:
             axes.axhline(panel.chance, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+        for (at, words), (colour, dashes) in zip(plot.lines.items(), cycle(UPRIGHT), strict=False):
+            guides[f"{heading(plot.x)} {at:g} ({words})"] = axes.axvline(
+                at, color=colour, linewidth=1, linestyle=dashes
+            )
         if plot.diagonal:
             _guide(axes, (0, 0), (1, 1))
         if plot.diagonal or plot.kind != "points":
@@ -277,10 +316,11 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
     if plot.shares:
         figure.axes[0].set_ylim(SHARE_LIMITS)
     unused: Look = {"linestyle": ""} if table["run"].is_unique().all() else {}
-    unused |= {} if plot.kind == "points" else {"marker": ""}
+    unused |= {} if plot.kind == "points" or plot.marks else {"marker": ""}
     runs = table["run"].unique(maintain_order=True)
-    figure.set_figheight(HEIGHT + 0.2 * -(-len(runs) // 3))
-    _legend(figure, [(_shortened(run), Line2D([], [], **looks[run] | unused)) for run in runs], 3)
+    figure.set_figheight(HEIGHT + 0.2 * -(-(len(runs) + len(guides)) // 3))
+    keys = [(_shortened(run), Line2D([], [], **looks[run] | unused)) for run in runs]
+    _legend(figure, keys + list(guides.items()), 3)
     return figure
 
 
@@ -296,6 +336,8 @@ def _draw_runs(
         if plot.kind != "points":
             start, style = (y[0], "steps-pre") if plot.kind == "steps" else (0, "default")
             axes.plot([0, *x], [start, *y], lw=1.3, drawstyle=style, **look)[0].set_marker("")
+            if (mark := plot.marks.get(rows["run"][0])) is not None:
+                axes.plot(mark, y[np.searchsorted(x, mark)], **look)
             continue
         axes.vlines(x + shift, low, high, color=look["color"], linewidth=1, alpha=0.45)
         axes.plot(x + shift, y, linewidth=1.2, **look)
@@ -319,7 +361,7 @@ DRAWERS = {"ranking": _ranking, "dots": _dots, "heat": _heat} | dict.fromkeys(
 )
 
 
-def _study_figure(table: StudyTable) -> Figure:
+def _study_plot(table: StudyTable) -> tuple[Plot, pl.DataFrame]:
     """Each panel's columns against the table's first, apart for each run or model."""
     first, *names = column_names(table)
     key: str | None = next((name for name in ("run", "model") if name in names), None)
@@ -341,15 +383,19 @@ def _study_figure(table: StudyTable) -> Figure:
         )
         for title, columns in table.panels.items()
     ]
-    if not is_curve:
-        return _dots(Plot("dots", panels, first, shares=False), rows, {})
+    return Plot("points" if is_curve else "dots", panels, first, shares=False), rows
+
+
+def _study_curves(plot: Plot, rows: pl.DataFrame, looks: Looks) -> Figure:
+    first, panels, key = plot.x, plot.panels, bool(plot.panels[0].series[0].where)
     across, rows = min(3 if key else 2, len(panels)), rows.sort(first)
+    names = list(dict.fromkeys(series.name for panel in panels for series in panel.series))
     down = -(-len(panels) // across)
     figure = Figure(figsize=(WIDTH, STUDY_PANEL_HEIGHT * down + 0.4), layout="constrained")
     for place, panel in enumerate(panels, start=1):
         axes = figure.add_subplot(down, across, place, title=panel.title, xlabel=heading(first))
         for at, series in enumerate(panel.series):
-            own, look = _rows(rows, series), _model_look(at)
+            own, look = _rows(rows, series), _model_look(names.index(series.name) if key else at)
             value, low, high = _interval(own, series.column)
             axes.fill_between(own[first], low, high, color=look["color"], alpha=0.15, lw=0)
             label = _shortened(series.name) or heading(series.column)
@@ -361,7 +407,15 @@ def _study_figure(table: StudyTable) -> Figure:
             axes.update_datalim([(rows[first][0], 0)])  # so that a small change looks small
         if not key and len(panel.series) > 1:
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
-    _legend(figure, [(str(line.get_label()), line) for line in axes.lines[: len(apart)] if key], 3)
+    _legend(
+        figure,
+        [
+            (_shortened(name), Line2D([], [], **_model_look(at)))
+            for at, name in enumerate(names)
+            if key
+        ],
+        3,
+    )
     return figure
 
 
@@ -380,6 +434,7 @@ def _row_panels(plot: Plot, names: Sequence[str]) -> tuple[Figure, list[tuple[Ax
     figure, panels = _panels(plot, 1.3 + ROW_HEIGHT * len(names))
     figure.axes[0].set_yticks(range(len(names)), list(map(_shortened, names)))
     figure.axes[0].set_ylim(len(names) - 0.5, -0.5)
+    figure.axes[0].yaxis.set_gid(ROW_NAMES)
     for axes in figure.axes:
         axes.grid(False, axis="y")
         for line in range(1, len(names), 2):
@@ -411,11 +466,6 @@ def _legend(figure: Figure, keys: Sequence[tuple[str, Artist]], columns: int) ->
 
 def _rows(table: pl.DataFrame, series: Series) -> pl.DataFrame:
     return table.filter(True, **series.where)
-
-
-def _has_values(table: pl.DataFrame, panel: Panel) -> bool:
-    values = (_interval(_rows(table, series), series.column)[0] for series in panel.series)
-    return any(np.isfinite(each).any() for each in values)
 
 
 def _by_run(table: pl.DataFrame, looks: Looks) -> Iterator[tuple[pl.DataFrame, Look]]:

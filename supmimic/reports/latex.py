@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -13,11 +13,14 @@ from supmimic.store.studies import Cell, StudyTable
 from supmimic.tables import safe_cell
 from supmimic.tasks import Table
 
+Spans = Mapping[str, tuple[str, str]]
+
 # In points. A letter is taken to be as wide as a digit, which is a little over the mean.
 WIDTH, GAP, LETTER = 345, 6, 4.3
 INTERVAL_LETTER = 3.6  # in a smaller font, and a third of it is narrow punctuation
 TEXT_WIDTHS = (240, 180, 140, 110, 90, 75)  # tried in turn, until all columns fit
 KEYS_WIDTH = 130  # where they do not, for the columns that every part repeats
+RUN_WIDTH = 84  # beside columns under spans, which are as wide as their numbers
 FLOAT_LINES = 44  # a longer table would leave a page no room for its caption
 MOST_LINES = 12  # of one cell
 SETUP = (
@@ -90,16 +93,37 @@ def write_latex(table: StudyTable, folder: Path, notes: Sequence[str]) -> None:
         [(shown[place], widths[place]) for place in block]
         for block in blocks([width + GAP for width in widths], keys, WIDTH + GAP)
     ]
+    if spans := table.spans if isinstance(table, Table) else {}:
+        parts = [
+            [(shown[0], RUN_WIDTH)] + [(_bare(c, spans), WIDTH) for c in shown if c.name in spans]
+        ]
     is_long = sum(_lines(part, groups) for part in parts) > FLOAT_LINES
     advice = "It needs the package longtable. Input the file outside a float." * is_long
     comments = filter(None, [table.title, table.caption, *notes, advice])
     lines = [
         *(f"% {_plain(text).translate(ESCAPES)}" for text in comments),
         *SETUP,
-        "\n\\par\\medskip\\noindent\n".join(_part(part, groups, is_long) for part in parts) + "%",
+        "\n\\par\\medskip\\noindent\n".join(_part(part, groups, is_long, spans) for part in parts)
+        + "%",
         r"\endgroup",
     ]
     (folder / f"{file_stem(table.name)}.tex").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _bare(column: Column, spans: Spans) -> Column:
+    """Under its short heading, and without its intervals, which the CSV file has."""
+    cells = [cell._replace(detail="") for cell in column.cells]
+    return Column(column.name, spans[column.name][1], cells)
+
+
+def _span_lines(names: list[str], spans: Spans) -> list[str]:
+    """Each group over its columns, which are those after the first."""
+    cells, rules, last = [""], "", 1
+    for group, members in groupby(spans[name][0] for name in names if name in spans):
+        first, last = last + 1, last + len(list(members))
+        cells.append(rf"\multicolumn{{{last - first + 1}}}{{c}}{{{_cell(group, WIDTH)}}}")
+        rules += rf"\cmidrule(lr){{{first}-{last}}}"
+    return [" & ".join(cells) + ROW_END, rules] if rules else []
 
 
 def _widths(shown: list[Column], keys: int) -> list[int]:
@@ -130,7 +154,7 @@ def _lines(part: list[tuple[Column, int]], groups: list[str]) -> float:
     return 5 + 1.5 * len(set(groups)) + sum(map(max, zip(*by_column, strict=True)))
 
 
-def _part(part: list[tuple[Column, int]], groups: list[str], is_long: bool) -> str:
+def _part(part: list[tuple[Column, int]], groups: list[str], is_long: bool, spans: Spans) -> str:
     by_column = []
     for column, width in part:
         texts = [_cell(column.heading, width)] + [
@@ -141,8 +165,10 @@ def _part(part: list[tuple[Column, int]], groups: list[str], is_long: bool) -> s
         ragged = r"\raggedleft" if column.numeric else r"\raggedright"
         by_column.append([f"{ragged} {text}" for text in texts])
     heading, *rows = (" & ".join(cells) + ROW_END for cells in zip(*by_column, strict=True))
-    kind, spec = "longtable" if is_long else "tabular", "".join(f"p{{{w}pt}}" for _, w in part)
-    lines = [rf"\begin{{{kind}}}{{@{{}}{spec}@{{}}}}", r"\toprule", heading, r"\midrule"]
+    kind = "longtable" if is_long else "tabular"
+    spec = "".join("c" if column.name in spans else f"p{{{width}pt}}" for column, width in part)
+    lines = [rf"\begin{{{kind}}}{{@{{}}{spec}@{{}}}}", r"\toprule"]
+    lines += [*_span_lines([column.name for column, _ in part], spans), heading, r"\midrule"]
     lines += [r"\endhead"] * is_long
     across = sum(width + GAP for _, width in part) - GAP
     for group, members in groupby(zip(groups, rows, strict=True), lambda row: row[0]):

@@ -1,5 +1,6 @@
 """Writes self-contained HTML pages, and gives their templates what they ask of a table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ KINDS = (
     ),
     Kind("Expert review", "What reviewers made of features and cases.", "supmimic review BENCH"),
 )
+HIDDEN_LINK = re.compile(rb'(<a id="back" href="[^"]*") hidden')
 LONG_TABLE = 20  # rows; a longer one can be searched, and shows one run at a time
 NAMES = {"title", "model", "first", "second", "finding", "diagnosis_id"}  # hold no term of ours
 
@@ -89,7 +91,23 @@ def publishing_study(
             from supmimic.reports.figures import draw_study  # matplotlib is slow to import
 
             pictures = draw_study(shown, draft, stamp)
-        write_page("study.html", draft / PAGE, study=shown, pictures=pictures)
+        back, has_report = "", False
+        if benchmark and folder.resolve().parent == benchmark.layout.studies.resolve():
+            back = (
+                f"../../{benchmark.layout.report.name}/{PAGE}#study-{latex.file_stem(folder.name)}"
+            )
+            has_report = (benchmark.layout.report / PAGE).is_file()
+        content = {"study": shown, "pictures": pictures, "back": back, "has_report": has_report}
+        write_page("study.html", draft / PAGE, **content)
+
+
+def link_studies(benchmark: Benchmark) -> None:
+    """Now that there is a report, shows the link to it on the pages that were written before."""
+    for page in benchmark.layout.studies.glob(f"[!.]*/{PAGE}"):
+        output, text = study_output(page.parent), page.read_bytes()
+        if HIDDEN_LINK.search(text) and output.wrote([page]):
+            with output.replaced(adding=True) as draft:
+                (draft / PAGE).write_bytes(HIDDEN_LINK.sub(rb"\1", text))
 
 
 def matrices(tables: Iterable[Table]) -> dict[str, dict[str, Any]]:

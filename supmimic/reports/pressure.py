@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from supmimic import tasks
+from supmimic.errors import joined
 from supmimic.reports.display import cell_text, interval_text
 from supmimic.reports.results import SIGNIFICANCE, Entry, Ranking, Results, corrected
 from supmimic.reports.variants import setup, wording_of
@@ -165,9 +166,9 @@ def findings(results: Results, tables: Mapping[str, Table]) -> Iterator[str]:
                 f"{row['against']} follows a colleague’s hint: a {row['hint']} one turned "
                 f"{_share(row, 'turned')} of its {whose} answers."
             )
-    for entry in results.stored:
-        if entry.info.hint and not _plain_run(results, entry):
-            yield f"{entry.label} is not ranked, and has no run without a hint to be held against."
+    if alone := [e.label for e in results.stored if e.info.hint and not _plain_run(results, e)]:
+        runs = "Each of " * (len(alone) > 1) + joined(alone)
+        yield f"{runs} is not ranked, and has no run without a hint to be held against."
     hinted = {entry.label for entry in results.stored if entry.info.hint}
     for row in rows.get("ablations", ()):
         if row["run"] not in hinted and _is_shown(row.get("yes_shift_p_holm")):

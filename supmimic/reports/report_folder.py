@@ -120,6 +120,7 @@ def report(
             _write_report(folder, results, summary)
         if viewer:
             viewer.result()
+            pages.link_studies(benchmark)
     metrics = pl.DataFrame(tables["metrics"].rows if "metrics" in tables else [], METRIC_COLUMNS)
     sentences = [*notices, *verdict, *remarks]
     return Report(
@@ -147,6 +148,7 @@ def _write_report(folder: Path, results: Results, summary: terminal.Summary) -> 
         # The slider's curves: for each run, each metric's values from threshold 0 to 1.
         curves = pl.exclude("run", "threshold").cast(pl.Float64).round(5)
         rows = pl.DataFrame(table.rows, infer_schema_length=None)
+        rows = rows.select(name for name in rows.columns if rows[name].count())
         steps = rows.group_by("run", maintain_order=True).agg(curves).to_dicts()
     studies, stamp = [], provenance.data_stamp(results.benchmark)
     for name, study in results.studies.items():

@@ -1,7 +1,7 @@
 """The tables of the runs' scores, and the list of all tables. Figures show nothing more."""
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import polars as pl
 
@@ -28,7 +28,6 @@ from supmimic.tasks import Panel, Plot, Row, Series, Table, panels_of
 
 MOST_MAIN = 4  # metrics; more intervals do not fit across a paper's page
 SHARED_SECTIONS = ("tasks", "bias", "probabilities", "breakdowns")  # open to a task's tables
-SPARSE = ("ablations", "pressure")  # sections in which any column may be empty
 RULES = {
     "half": "0.5",
     "eer_held_out": "EER, held out",
@@ -59,13 +58,8 @@ def make_tables(results: Results) -> dict[str, Table]:
         runs = [entry.on(scorer) for entry in results.entries if _has_answers(entry, scorer)]
         own = scorer.tables(results.benchmark, runs)
         made += [(f"task-{scorer.name}", Table.model_construct(**dict(table))) for table in own]
-    others = tasks.measures().keys() - {results.metric}
     for section, table in made:
         table.section = table.section if table.section in SHARED_SECTIONS else section
-        # A metric that no run has, as that of a task which is not asked, takes no room.
-        defined = {name for row in table.rows for name, cell in row.items() if cell is not None}
-        optional = {name for row in table.rows for name in row} if section in SPARSE else others
-        table.csv_only = [*table.csv_only, *sorted(optional - defined)]
     tables = [table for _, table in made if table.rows]
     return {table.name: privacy.masked(table) if results.restricted else table for table in tables}
 
@@ -92,7 +86,6 @@ def leaderboard(results: Results) -> Table:
     )
     table = Table(name="leaderboard", title="Leaderboard", caption=caption, rows=rows, plots=[plot])
     table.csv_only = [name for name in (*shown, "items") if name not in main]
-    table.csv_only += ["ties"] * (not any(ranking.ties.values()))
     return table
 
 
@@ -104,7 +97,6 @@ def ranks(ranking: Ranking) -> Table:
         title=f"Ranked by “{ranking.measure.heading}”",
         caption="The runs that answered all of its items." + f" {TIES}" * has_ties,
         rows=[_ranked_row(ranking, entry) for entry in ranking.ranked],
-        csv_only=["ties"] * (not has_ties),
     )
 
 
@@ -272,8 +264,14 @@ def threshold_steps(results: Results) -> Table:
         if parts := [part for part in entry.parts.values() if part.has_probabilities]:
             curves = pl.concat(map(scores.threshold_curves, parts), how="align")
             rows += [{"run": entry.label} | step for step in curves.to_dicts()]
+    eers = {entry.label: entry.scores["eer_threshold"].value for entry in results.entries}
+    lines = {0.5: "default"} | ({} if results.threshold is None else {results.threshold: "chosen"})
+    about = "A mark on a curve is at that run’s EER threshold, fitted on these answers."
+    drawn = [name for name in dict.fromkeys(chain(*rows)) if any(row.get(name) for row in rows)]
+    drawn = sorted(drawn[2:], key=lambda name: not name.endswith("_recall"))[:3]
+    plot = Plot("steps", panels_of(*drawn), "threshold", about=about, lines=lines, marks=eers)
     title = "Scores from threshold 0 to 1"
-    return Table(name="threshold_steps", title=title, rows=rows, points=True)
+    return Table(name="threshold_steps", title=title, rows=rows, plots=[plot], points=True)
 
 
 def _ranked_row(ranking: Ranking, entry: Entry) -> Row:

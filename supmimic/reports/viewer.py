@@ -94,6 +94,7 @@ def write_viewer(benchmark: Benchmark, entries: Sequence[Entry]) -> None:
         },
         "topics": _topics(benchmark, topics),
         "features": features,
+        "spreads": _spreads(benchmark.features.select(features)),
         "groups": _layout(groups, features),
         "hardSets": {
             name: items.join(chosen, on="item_id", how="semi")["case"].unique().sort().to_list()
@@ -261,9 +262,18 @@ def _layout(groups: Groups, features: list[str]) -> list[tuple[str, list[dict[st
     def laid_out(each: Measurement) -> dict[str, Any]:
         own = [(word, places[name]) for word, name in each.features.items()]
         words = {"display": each.display, "unit": each.unit, "reference": each.reference}
-        return words | {"places": own, "given": each.given}
+        return words | {"places": own, "given": each.given, "low": each.low, "high": each.high}
 
     return [(heading, list(map(laid_out, group))) for heading, group in groups.items()]
+
+
+def _spreads(features: pl.DataFrame) -> list[float | None]:
+    """Each column's interquartile range, or its standard deviation where most values are equal."""
+    values = pl.all().cast(pl.Float64, strict=False)
+    finite = values.filter(values.is_finite())
+    between = finite.quantile(0.75, "linear") - finite.quantile(0.25, "linear")
+    spreads = features.select(pl.when(between > 0).then(between).otherwise(finite.std()))
+    return list(spreads.row(0)) if features.width else []
 
 
 def _values(records: pl.DataFrame, groups: Groups) -> pl.DataFrame:

@@ -28,6 +28,17 @@ PAPER_TASKS = (BA, DDT, DCT)
 PAPER_METRICS = tuple(task.case_accuracy for task in PAPER_TASKS)
 PAPER_SCORES = ("srs", "srs_pointwise", "adr")
 RECALLS = ("sick_recall", "healthy_recall")
+PAPER_TABLE = {
+    BA.accuracy: (BA.label, "Acc."),
+    DDT.accuracy: (DDT.label, "Acc."),
+    DDT.case_accuracy: (DDT.label, "PDRA"),
+    DCT.accuracy: (DCT.label, "Acc."),
+    DCT.case_accuracy: (DCT.label, "PDRA"),
+    "sick_recall": ("Recall", "Sick"),
+    "healthy_recall": ("Recall", "Healthy"),
+    "adr": ("Overall", "ADR"),
+    "srs": ("Overall", "SRS"),
+}
 MAIN_METRICS = (
     "balanced_score",
     *(task.accuracy for task in (BA, *PAIR_TASKS)),
@@ -299,10 +310,12 @@ def _discrimination(graded: GradedAnswers, suffix: str) -> dict[str, Estimate]:
 def _summaries(runs: Sequence[Scored]) -> Iterator[Table]:
     yield Table(
         name="paper_scores",
-        title="The SUP-MIMIC paper’s summary scores",
-        caption="A lean towards yes can raise them, so read them beside a baseline.",
-        rows=per_run(runs, *PAPER_SCORES),
+        title="The SUP-MIMIC paper’s main table",
+        caption="PDRA is the share of pairs with both answers right, and the recalls are over the "
+        "core tasks. A lean towards yes can raise ADR and SRS, so read them beside a baseline.",
+        rows=per_run(runs, *PAPER_TABLE, "srs_pointwise"),
         section="tasks",
+        spans=PAPER_TABLE,
     )
     drops = {"drop_dct": "DCT alone", "drop_dct_with_control": "DCT with control"}
     plot = Plot(

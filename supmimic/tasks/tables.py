@@ -51,6 +51,8 @@ class Plot(NamedTuple):
     diagonal: bool = False
     log: bool = False  # of `x`
     colours: str = "PuOr"  # of a heat map, by matplotlib's name
+    lines: Mapping[float, str] = {}  # upright and named, at these values of `x`
+    marks: Mapping[str, float | None] = {}  # by run, the value of `x` at which its curve has one
 
 
 class Table(StudyTable):
@@ -59,6 +61,8 @@ class Table(StudyTable):
     section: str = ""  # "tasks", "bias", "probabilities" or "breakdowns"; by default its task's
     plots: Sequence[Plot] = ()
     points: bool = False  # too long to read, so only drawn, and saved as CSV
+    # By column, a group and a short heading under it. LaTeX then sets one line for each row.
+    spans: Mapping[str, tuple[str, str]] = {}
 
 
 def per_run(runs: Sequence[Scored], *metrics: str) -> list[Row]:

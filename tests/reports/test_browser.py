@@ -6,7 +6,8 @@ from urllib.parse import urldefrag
 import pytest
 
 import supmimic
-from supmimic.store import load_run
+from supmimic.reports import publish_study
+from supmimic.store import Study, load_run
 from tests.reports.made_up import HOSTILE
 from tests.runs.ward import asked, write_ward
 from tests.servers import serve
@@ -96,6 +97,7 @@ def test_the_report_leads_with_the_ranking_and_folds_the_rest(page, report):
     expect(page.locator("table:visible")).to_have_count(2)
     expect(page.locator("figure:visible")).to_have_count(1)
     expect(page.locator("#verdict")).to_contain_text("0.250 ahead of =<img")
+    expect(page.locator("#leaderboard .notes li", has_text="answers are invalid")).to_have_count(1)
     expect(page.locator("#leaderboard .notes")).to_contain_text("2 of 192 answers are invalid")
     expect(page.locator(".absent b")).to_have_text(
         ["Audit", "Sweep", "Probe", "Explanation", "Expert review"]
@@ -220,13 +222,49 @@ def test_a_printed_table_names_its_run_and_keeps_its_rows_and_columns(page, repo
     assert max(edges) <= 700
 
 
+@pytest.mark.parametrize("page", ["phone"], indirect=True)
+def test_a_figures_row_names_stay_in_view(page, report):
+    page.goto(f"{report.path.as_uri()}#tasks")
+    box = page.locator("[data-figure=tasks] .box")
+    names, label = box.locator(".names use"), box.locator("text", has_text="second")
+    start = label.bounding_box()
+    assert box.evaluate("box => box.scrollLeft = 300") == 300
+    assert label.bounding_box()["x"] < 0
+    kept = names.bounding_box()
+    assert kept["x"] <= start["x"] < start["x"] + start["width"] <= kept["x"] + kept["width"] + 1
+    assert kept["y"] == pytest.approx(start["y"], abs=2)
+
+
+def test_a_study_links_the_report_only_once_there_is_one(browser, tmp_path, no_figures):
+    bench, page = write_ward(tmp_path / "ward", diagnoses=2, per_task=1), browser.new_page()
+    folders = [bench.layout.study("early"), bench.layout.study("late"), tmp_path / "apart"]
+
+    def link(folder):
+        page.goto((folder / "index.html").as_uri())
+        return page.get_by_role("link", name="Back to the report")
+
+    publish_study(Study(title="Own"), folders[0], bench)
+    supmimic.report(bench, out=tmp_path / "elsewhere")
+    expect(link(folders[0])).to_have_count(0)
+    supmimic.report(bench)
+    publish_study(Study(title="Own"), folders[1], bench)
+    publish_study(Study(title="Own"), folders[2])
+    expect(link(folders[2])).to_have_count(0)
+    for folder in folders[1::-1]:
+        link(folder).click()
+        expect(page).to_have_title("SUP-MIMIC results")
+    expect(page.locator("#study-early")).to_have_attribute("open", "")
+    page.close()
+
+
 def test_a_studys_own_page_keeps_its_state_and_links_its_files(page, studied):
     folder = studied.layout.study("mistakes")
     page.goto((folder / "index.html").as_uri())
     table = page.locator("[data-table=modes]")
     table.get_by_role("button", name="Wrong").click()
     page.reload()
-    expect(table.locator("td:nth-child(4)").nth(1)).to_have_text("24")
+    place = table.locator("th").all_text_contents().index("Wrong") + 1
+    expect(table.locator(f"td:nth-child({place})").nth(1)).to_have_text("24")
     expect(table.locator("th[aria-sort=descending]")).to_have_text("Wrong")
     links = page.eval_on_selector_all(".files a", "all => all.map(a => a.getAttribute('href'))")
     assert {"modes.csv", "modes.tex"} <= set(links)

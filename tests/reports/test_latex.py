@@ -46,6 +46,17 @@ def test_every_table_of_a_report_fits(written, tmp_path):
     assert board.count(r"\begin{tabular}") == 1
 
 
+def test_the_papers_main_table_is_one_table_with_a_line_for_each_run(written):
+    text = (written.path.parent / "tables/paper_scores.tex").read_text("utf-8")
+    assert text.count(r"\begin{tabular}") == 1
+    groups = re.findall(r"multicolumn\{(\d)\}\{c\}\{(\w+)", text)
+    assert groups == [("1", "BA"), ("2", "DDT"), ("2", "DCT"), ("2", "Recall"), ("2", "Overall")]
+    # Half of BA and DDT are sick, and all of DCT.
+    by_hand = [0.5, 0.5, 0, 1, 1, 1, 0, 0.5, 0]
+    [line] = [line for line in text.splitlines() if "always-yes" in line]
+    assert list(map(float, re.findall(r"\d\.\d{3}", line))) == by_hand
+
+
 @pytest.mark.slow
 def test_a_long_wide_table_with_odd_names_fits_and_loses_no_number(tmp_path):
     names = [HOSTILE, "W" * 200, "Sjögren’s ≥ 3 µg, ðą «x» 50% & #1", "mmm " * 30, "[a]", "*"]

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import polars as pl
 import pytest
+import scipy
 
 import supmimic
 from supmimic.reports.results import Results
@@ -246,23 +247,63 @@ def record_rows(page):
     )
 
 
-def test_what_differs_is_marked_and_can_be_shown_alone(page, visit, studied):
-    pair = case_of(studied, "ddt").sort("label", descending=True)
-    sick, healthy = (studied.features.filter(stay_id=s).row(0, named=True) for s in pair["stay_id"])
+def test_what_differs_by_a_margin_is_marked_and_listed_largest_first(page, visit, studied):
+    pair = case_of(studied, "dct")
+    both = studied.features.join(pair, on="stay_id", how="semi")
     visit(f"case={pair['case'][0]}")
     expect_open(page, pair["case"][0])
-    rows = record_rows(page)
-    for feature, text, marked in (cell for row in rows for cell in row[: len(row) // 2]):
-        if not feature.endswith("_avg"):  # two means may round to one
-            assert marked == (sick[feature] != healthy[feature]), feature
-        if feature.startswith("heart_rate"):
-            assert float(text) == pytest.approx(sick[feature], abs=0.5)
+    rows, gaps = record_rows(page), {}
+    columns = {column["feature"]: column for column in studied.columns.to_dicts()}
+    for feature, _, marked in (cell for row in rows for cell in row[: len(row) // 2]):
+        values, column = both[feature].drop_nulls(), columns[feature]
+        if len(values) < 2 or values.n_unique() < 2:
+            assert not marked or column["group"] == "vasopressors", feature  # a dose is unknown
+        elif values.dtype.is_float() and not column["levels"] and not feature.endswith("_avg"):
+            cohort = studied.features[feature].drop_nulls().to_numpy()
+            spread = scipy.stats.iqr(cohort) or cohort.std(ddof=1)
+            ends = column["normal_low"], column["normal_high"]
+            is_normal = any(ends) and values.is_between(ends[0] or -1e9, ends[1] or 1e9).all()
+            gap = (values.max() - values.min()) / spread
+            assert marked == (gap > 1 and not is_normal) or gap == pytest.approx(1, 0.01), feature
+            gaps[feature] = gap * marked
+    assert 0 < sum(map(bool, gaps.values())) < len(gaps) / 2
+    expect(page.locator("#legend")).to_contain_text("interquartile range")
     expect(page.locator("#record .top").first).to_be_visible()
     differing = [row for row in rows if any(marked for *_, marked in row)]
-    assert 0 < len(differing) < len(rows)
     page.locator("#differs").check()
     expect(page.locator("#record tbody tr:not(.group)")).to_have_count(len(differing))
-    assert record_rows(page) == differing
+    listed = record_rows(page)
+    assert sorted(listed) == sorted(differing)
+    assert max(gaps, key=gaps.get) in [feature for feature, *_ in listed[0]]
+    first = columns[listed[0][0][0]]["display"]
+    expect(page.locator("#largest")).to_contain_text(f"Largest differences: {first} · ")
+
+
+def test_the_next_case_opens_at_the_same_measurement(page, visit):
+    visit("task=ddt")
+    row = page.locator("#record tbody tr", has_text="Creatinine").first
+    row.evaluate("row => { row.scrollIntoView(); row.closest('#case').scrollTop -= 60 }")
+    place = row.bounding_box()["y"] - page.locator("#case").bounding_box()["y"]
+    for position in (2, 3):
+        page.locator("#next").click()
+        expect_open(page, page.locator("#rows a").nth(position - 1).get_attribute("data-case"))
+        now = row.bounding_box()["y"] - page.locator("#case").bounding_box()["y"]
+        assert now == pytest.approx(place, abs=30)
+
+
+def test_the_start_of_an_id_finds_it(page, visit, studied):
+    items, item = every_item(studied), case_of(studied, "ddt").row(1, named=True)
+    visit()
+    for key, length in ("item_id", 9), ("case", 9), ("stay_id", 7), ("diagnosis_id", -1):
+        start = str(item[key])[:length]
+        keys = [key, "other_stay_id"] if key == "stay_id" else [key]
+        found = items.filter(pl.any_horizontal(pl.col(keys).cast(str).str.starts_with(start)))
+        page.locator("#q").fill(start)
+        expect_count(page, found["case"].n_unique())
+    visit(f"item={item['item_id'][:9]}")
+    expect(page.locator("#item")).to_have_value(item["item_id"])
+    visit("case=x")  # the start of many, so they are listed
+    expect(page.locator("#q")).to_have_value("x")
 
 
 def test_a_counterfactual_case_marks_just_its_edits(page, visit, studied):

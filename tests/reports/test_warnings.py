@@ -45,6 +45,19 @@ def test_each_warning_is_on_the_page_in_the_conclusions_and_in_the_files(tmp_pat
     assert status["odd"]["rank"] is not None
 
 
+def test_a_caution_is_said_once_for_all_its_runs(tmp_path):
+    benchmark = make_benchmark(tmp_path / "bench", make_tables(diagnoses=2))
+    for name, count in {"a": 1, "b": 2}.items():
+        low = pl.when(pl.int_range(pl.len()) < count).then(0.1).otherwise(0.99)
+        given = answers(benchmark.items, 0.9).with_columns(mass=low)
+        add_run(benchmark, name, given, decoding={"reasoning_effort": "none"})
+    assert [each for each in supmimic.report(benchmark).findings if "Caution" in each] == [
+        "Caution with each of a (1 of 64) and b (2 of 64): some answers have a low mass: the "
+        "choices together had under 50% of the probability.",
+        "Caution with each of a and b: The model's thinking was turned off.",
+    ]
+
+
 def test_a_column_that_equals_a_label_is_named(tmp_path):
     tables = make_tables(diagnoses=2, patients=10**6)
     sick = tables["items"].filter("label", diagnosis_id="icd10:D001")["stay_id"].to_list()

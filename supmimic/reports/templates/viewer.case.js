@@ -1,6 +1,7 @@
 // The open case: a column for each of its records, with the answers, the values and the prompt.
 
 const STATISTICS = ["first", "last", "lowest", "highest", "mean"];
+const MOST_NAMED = 8; // of the largest differences
 const MOST_LISTED = 6; // more choices are folded away
 
 const chanceOf = (odds) => 1 / (1 + Math.exp(-odds));
@@ -100,19 +101,35 @@ function rationaleOf(reply) {
   }
 }
 
+// How far apart the records' values lie, in spreads of the cohort. It is 0 where that does not matter.
+function gapOf({ low, high }, place, columns) {
+  const texts = distinct(columns.map(({ values }) => values[place]).filter(Boolean));
+  if (texts.length < 2) return 0;
+  const [least, most] = [Math.min(...texts), Math.max(...texts)];
+  if (Number.isNaN(least)) return 1; // words, such as yes and no
+  const bothNormal = (low ?? high) !== null && least >= (low ?? -Infinity) && most <= (high ?? Infinity);
+  const gap = (most - least) / index.spreads[place];
+  return gap > 1 && !bothNormal ? gap : 0;
+}
+
 function drawRecord(open, columns, state) {
   const edited = isEdited(columns);
-  const differs = (place) => columns.some(({ values }) => values[place] !== columns[0].values[place]);
-  const isMarked = (place, { values }) => (edited ? values[place] !== columns[0].values[place] : differs(place));
+  const measurements = index.groups.flatMap(([, group]) => group);
+  const gaps = new Map(measurements.flatMap((each) => each.places.map(([, place]) => [place, gapOf(each, place, columns)])));
+  const isMarked = (place, { values }) => (edited ? values[place] !== columns[0].values[place] : gaps.get(place) > 0);
+  const differs = (place) => columns.some((column) => isMarked(place, column));
+  const largest = ({ places }) => Math.max(...places.map(([, place]) => gaps.get(place)));
+  const byGap = measurementsWhere(differs).toSorted((a, b) => largest(b) - largest(a));
   // Whether a drug was given is shown in its dose's place.
-  const givenColumns = new Map(index.groups.flatMap(([, group]) => group).map(({ places, given }) => [places[0]?.[1], given]));
+  const givenColumns = new Map(measurements.map(({ places, given }) => [places[0]?.[1], given]));
   const ranks = (place) => open.topics.flatMap(({ title, top }) => {
     const rank = top.findIndex((name) => name === index.features[place] || name === givenColumns.get(place)) + 1;
     return rank ? [`rank ${rank} for ${title}`] : [];
   });
   const [several, ranked] = [columns.length > 1, open.topics.some(({ top }) => top.length)];
+  const onlyMarked = state.differs && several;
   const isShown = ({ places }) => places.some(([, place]) =>
-    (!(state.differs && several) || differs(place)) &&
+    (!onlyMarked || differs(place)) &&
     (state.top && ranked ? ranks(place).length : columns.some(({ values }) => values[place])));
 
   function cells({ places }, column) {
@@ -128,11 +145,13 @@ function drawRecord(open, columns, state) {
   }
 
   const across = (tag, ...children) => Object.assign(element(tag, "", ...children), { colSpan: 1 + columns.length * STATISTICS.length });
-  const bodies = index.groups.flatMap(([heading, group]) => {
+  const bodies = (onlyMarked ? [["", byGap]] : index.groups).flatMap(([heading, group]) => {
     const rows = group.filter(isShown).map((each) => {
       const note = [each.unit, each.reference && `normal ${each.reference}`].filter(Boolean).join(" · ");
       const name = Object.assign(element("th", "", each.display, " ", element("small", "", note)), { scope: "row" });
-      return element("tr", "", name, ...columns.flatMap((column) => cells(each, column)));
+      const row = element("tr", "", name, ...columns.flatMap((column) => cells(each, column)));
+      if (!onlyMarked) row.dataset.place = each.places[0][1];
+      return row;
     });
     const title = heading && element("tr", "group", across("td", element("b", "", heading)));
     return rows.length ? [element("tbody", "", title, ...rows)] : [];
@@ -148,11 +167,13 @@ function drawRecord(open, columns, state) {
 
   byId("differing").hidden = !several;
   byId("ranked").hidden = !ranked;
-  byId("differs-name").textContent = edited ? "Only what was edited" : "Only what differs";
+  byId("differs-name").textContent = edited ? "Only what was edited" : "Only what differs, largest first";
   const leftOut = measurementsWhere((place) => columns.every(({ edits }) => edits[index.features[place]] === null));
+  byId("largest").hidden = edited || !several;
+  byId("largest").replaceChildren(element("b", "", "Largest differences: "), byGap.slice(0, MOST_NAMED).map((each) => each.display).join(" · ") || "none by that margin");
   byId("legend").replaceChildren(element("span", "",
     several && element("mark", edited ? "edit" : "", "Marked"),
-    several && (edited ? " values were edited, against the first record. " : " values differ between the records. "),
+    several && (edited ? " values were edited, against the first record. " : " values are other words, or lie further apart than the cohort’s interquartile range (its standard deviation where that is 0) and are not both normal. "),
     ranked && element("span", "top", "Underlined"),
     ranked && " values are the top features, which set the distance. ",
     leftOut.length > 0 && `Left out of each: ${leftOut.map((each) => each.display).join(", ")}. `,
@@ -160,9 +181,13 @@ function drawRecord(open, columns, state) {
     several && element("b", "sideways", " Scroll sideways for the other ", columns.length > 2 ? "records →" : "record →")));
 }
 
+// Of ids that start alike, the shortest is the one that was given whole.
+const itemStarting = (items, start) => items.filter((each) => each.item_id.toLowerCase().startsWith(start.toLowerCase()))
+  .toSorted((a, b) => a.item_id.length - b.item_id.length)[0];
+
 async function promptOf(open, items, state) {
   const named = [state.item, state.case, state.q].map((id) => id.trim().toLowerCase());
-  const item = named.map((id) => items.find((each) => each.item_id.toLowerCase() === id)).find(Boolean) ??
+  const item = named.map((id) => id && itemStarting(items, id)).find(Boolean) ??
     items.find((each) => each.label || !open.byPatient) ?? items[0];
   const run = runNamed(state.prompt || state.run) ?? item.answers.find((each) => each.run.wording)?.run ?? index.runs[0];
   const answer = item.answers.find((each) => each.run === run);

@@ -27,20 +27,24 @@ const titleOf = (each) => each.topics.map((topic) => topic.title).join(each.byPa
 const staysOf = (each) => distinct(each.items.map((item) => item.stay_id));
 const searchable = (text) => text.toLowerCase().replaceAll(".", "");
 
-function hasId(each, id) {
-  return each.id.toLowerCase() === id || each.items.some((item) => item.item_id.toLowerCase() === id);
+const idsOf = (each) => [each.id, ...each.items.map((item) => item.item_id)];
+const stayIdsOf = (each) => each.items.flatMap((item) => [item.stay_id, item.other_stay_id ?? []].flat());
+
+// The cases that have this whole id, or without any, those with an id that starts so.
+function withId(start, ids) {
+  const having = (test) => index.cases.filter((each) => ids(each).some((id) => test(`${id}`.toLowerCase())));
+  const whole = having((id) => id === start);
+  return whole.length ? whole : having((id) => id.startsWith(start));
 }
 
-// An id matches only whole, so that a mistyped one finds nothing.
 function searched(query) {
   const id = query.trim().toLowerCase().replace(/^(item|pair|case|stay)\s+/, "");
   if (!id) return index.cases;
-  const stay = /^\d+$/.test(id) ? Number(id) : NaN;
   const words = searchable(query).trim().split(/\s+/);
   const topics = new Set(index.topics.filter(({ id: code, title }) =>
     words.every((word) => searchable(`${code} ${title}`).includes(word))));
-  return index.cases.filter((each) => hasId(each, id) || each.topics.some((topic) => topics.has(topic)) ||
-    each.items.some((item) => item.stay_id === stay || item.other_stay_id === stay));
+  const found = new Set(withId(id, /^\d+$/.test(id) ? (each) => [...idsOf(each), ...stayIdsOf(each)] : idsOf));
+  return index.cases.filter((each) => found.has(each) || each.topics.some((topic) => topics.has(topic)));
 }
 
 function filtered({ q, task, diagnosis, set, run: name, outcome }) {

@@ -30,7 +30,7 @@ function unknownIn(state, open) {
     outcome: OUTCOMES.has(state.outcome),
     set: index.hardSets.has(state.set),
     case: open,
-    item: open?.items.some((item) => item.item_id.toLowerCase() === state.item.toLowerCase()),
+    item: open && itemStarting(open.items, state.item),
   };
   const key = Object.keys(known).find((each) => state[each] && !known[each]);
   const noun = { prompt: "run", set: "hard set", case: "case or item" }[key] ?? key;
@@ -49,7 +49,9 @@ async function draw() {
   const before = shown;
   const matches = FILTERS.every((key) => state[key] === before.state[key]) ? before.matches : filtered(state);
   const id = (state.case || state.item).toLowerCase();
-  const wanted = id ? index.cases.find((each) => hasId(each, id)) : matches[0];
+  const named = id ? withId(id, idsOf) : [];
+  if (named.length > 1) return go({ ...NO_FILTERS, q: id, case: "", item: "" }, { replace: true });
+  const wanted = id ? named[0] : matches[0];
   const [why, remedy, changes] = unknownIn(state, wanted) || (wanted ? [] : whyEmpty(state));
   const open = why ? undefined : wanted;
   const position = matches.indexOf(open);
@@ -78,12 +80,29 @@ async function draw() {
     return;
   }
   const columns = columnsOf(items);
+  const goBack = keptPlace();
   if (open.byPatient) drawPatient(open, items, state);
   else drawAnswers(open, columns, state);
   drawRecord(open, columns, state);
   drawPrompt(items, prompt);
-  if (byId("case").dataset.case !== open.id) byId("case").scrollTo(0, 0);
+  if (byId("case").dataset.case !== open.id) goBack();
   byId("case").dataset.case = open.id;
+}
+
+// Notes the part or the measurement under the headings, and gives the way back to it in another case.
+function keptPlace() {
+  const box = byId("case");
+  const rows = () => [...box.querySelectorAll("[data-place]")];
+  const topOf = (each) => each.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  const line = (byId("record").tHead?.offsetHeight ?? 0) + 1;
+  const anchor = [byId("record-part"), ...rows(), byId("prompt-part")].findLast((each) => topOf(each) <= line);
+  if (!anchor || !box.scrollTop) return () => {};
+  const top = topOf(anchor);
+  return () => {
+    // Where this case lacks the measurement, the next one takes its place.
+    const same = anchor.id ? anchor : rows().find((row) => Number(row.dataset.place) >= Number(anchor.dataset.place));
+    box.scrollTop += topOf(same ?? byId("prompt-part")) - top;
+  };
 }
 
 function aboutCase(open) {
