@@ -191,11 +191,13 @@ def _with_row_names(svg: Markup, figure: Figure) -> Markup:
     """They are drawn again in a picture of their own, which the page keeps in view."""
     if figure.axes[0].yaxis.get_gid() != ROW_NAMES:
         return svg
-    box, (width, height) = figure.axes[0].get_position(), figure.get_size_inches() * 72
-    top, right, name = (1 - box.y1) * height, box.x0 * width - 1, f"names-{digest(str(svg))[:12]}"
-    view = f"0 {top:.2f} {right:.2f} {box.height * height:.2f}"
-    style = f"width: {right / width:.3%}; margin-top: {top / width:.3%}"
-    names = f'<svg class="names" viewBox="{view}" style="{style}"><use href="#{name}"/></svg>'
+    # It also covers the titles and ticks that scroll under it, and ends above the legend.
+    width, height = figure.get_size_inches() * 72
+    right = figure.axes[0].get_position().x0 * width - 1
+    height -= sum(legend.get_window_extent().y1 * 72 / figure.dpi for legend in figure.legends)
+    name, view = f"names-{digest(str(svg))[:12]}", f"0 0 {right:.2f} {height:.2f}"
+    names = f'<svg class="names" viewBox="{view}" style="width: {right / width:.3%}">'
+    names += f'<use href="#{name}"/></svg>'
     return Markup(str(svg).replace(f'<g id="{ROW_NAMES}"', f'<g id="{name}"') + names)
 
 
@@ -283,6 +285,8 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
         shown = [series.column for panel in plot.panels for series in panel.series]
         for axes in figure.axes:
             axes.set(xlim=_around(table, [plot.x]), ylim=_around(table, shown))
+    if plot.shares:
+        figure.axes[0].set_ylim(SHARE_LIMITS)
     guides: dict[str, Line2D] = {}
     for axes, panel in panels:
         for series in panel.series:
@@ -313,8 +317,6 @@ def _against_x(plot: Plot, table: pl.DataFrame, looks: Looks) -> Figure:
         axes.set_xlabel(plot.x_label or heading(plot.x))
     first = plot.panels[0]
     figure.axes[0].set_ylabel(plot.y_label or heading(first.series[0].column) * bool(first.title))
-    if plot.shares:
-        figure.axes[0].set_ylim(SHARE_LIMITS)
     unused: Look = {"linestyle": ""} if table["run"].is_unique().all() else {}
     unused |= {} if plot.kind == "points" or plot.marks else {"marker": ""}
     runs = table["run"].unique(maintain_order=True)
@@ -425,7 +427,9 @@ def _panels(plot: Plot, height: float) -> tuple[Figure, list[tuple[Axes, Panel]]
     panels = list(zip(row, plot.panels, strict=True))
     for axes, panel in panels:
         title = panel.title or heading(panel.series[0].column)
-        axes.set_title(title, fontsize=10 if len(panels) < 8 else 8.5)
+        axes.set_title(
+            title, fontsize=10 if len(panels) < 8 else 8.5, rotation=20 * (len(panels) > 8)
+        )
     return figure, panels
 
 

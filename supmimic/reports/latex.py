@@ -82,7 +82,8 @@ def write_csv(table: StudyTable, folder: Path) -> None:
 
 
 def write_latex(table: StudyTable, folder: Path, notes: Sequence[str]) -> None:
-    shown = columns(table)
+    if not (shown := columns(table)):
+        return
     keys, groups = key_count(shown), [""] * len(table.rows)
     # A run with several rows heads them, and leaves its column's width to the numbers.
     if keys > 1 and shown[0].name == "run" and shown[0].repeats:

@@ -40,7 +40,7 @@ MOVES = {
     "followed": "Follows the swap",
 }
 CAPTION = (
-    "The mean distance that P(yes) moves, with 95% intervals over patients. A swap takes the "
+    "How far P(yes) moves on average, with 95% intervals over patients. A swap takes the "
     "values of a look-alike: the patient with the other label who is nearest in the rest of the "
     "record. Following it is a move towards that patient's label. What is derived goes too."
 )

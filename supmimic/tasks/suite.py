@@ -311,7 +311,7 @@ def _summaries(runs: Sequence[Scored]) -> Iterator[Table]:
     yield Table(
         name="paper_scores",
         title="The SUP-MIMIC paper’s main table",
-        caption="PDRA is the share of pairs with both answers right, and the recalls are over the "
+        caption="A pair is right (PDRA) if both of its answers are. The recalls are over the "
         "core tasks. A lean towards yes can raise ADR and SRS, so read them beside a baseline.",
         rows=per_run(runs, *PAPER_TABLE, "srs_pointwise"),
         section="tasks",

@@ -51,7 +51,7 @@ def test_no_page_or_table_gives_it_a_score_or_a_rank(bench, capsys):
     for name in [*INVALID, "imported"]:
         assert metrics["status"][name]["caveats"] == ["mostly invalid"]
         assert {score["value"] for score in metrics["runs"][name].values()} == {None}
-    assert "Caution with each of all (mostly invalid) and imported" in report.path.read_text()
+    assert report.path.read_text().count("answers are invalid: cut off") == 1
     audited = model_table(bench, bench.diagnoses["diagnosis_id"].to_list()).rows
     assert [row["run"] for row in audited if row["on_all_diagnoses"] is not None] == ["some"]
     capsys.readouterr()

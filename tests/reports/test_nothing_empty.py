@@ -108,6 +108,7 @@ def test_nor_has_a_study(tmp_path, figures, capsys, first):
     panels = {"Kept": ["kept", "unknown"], "Unknown": ["unknown"]}
     tables = [
         StudyTable(name="some", title="Some", rows=rows, panels=panels),
+        StudyTable(name="void", title="Void", rows=[{"unknown": None}]),
         StudyTable(name="none", title="None", rows=rows, panels={"Unknown": ["unknown"]}),
     ]
     study = publish_study(Study(title="Own", tables=tables), tmp_path)

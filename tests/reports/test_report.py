@@ -124,7 +124,7 @@ def test_every_figure_and_table_is_a_file_that_the_page_links(written):
     assert {"methods.md", "studies/audit/groups.svg", "studies/audit/groups.tex"} <= linked
     for kind, start in {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
         found = [path.read_bytes().startswith(start) for path in folder.glob(f"figures/*.{kind}")]
-        assert found == [True] * 13
+        assert found == [True] * 14
     assert "Of another build" not in page
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))

@@ -4,6 +4,7 @@ import pytest
 
 from supmimic.reports import print_study, publish_study
 from supmimic.store import Study, StudyTable
+from supmimic.store.layout import Layout
 from supmimic.store.manifest import MIMIC_DEMO
 
 ROWS = [
@@ -19,7 +20,8 @@ def study_of(rows, **options):
 
 def page_of(study, folder, data_class=None):
     manifest = SimpleNamespace(data_class=data_class, open_data=MIMIC_DEMO)
-    benchmark = SimpleNamespace(manifest=manifest, features=SimpleNamespace(height=100))
+    features = SimpleNamespace(height=100)
+    benchmark = SimpleNamespace(manifest=manifest, features=features, layout=Layout(folder))
     publish_study(study, folder, benchmark if data_class else None)
     return (folder / "index.html").read_text(encoding="utf-8")
 
