@@ -22,7 +22,7 @@ from supmimic.engines.registry import engine_class
 from supmimic.errors import SupmimicError
 from supmimic.runs.asking import Asker
 from supmimic.stats.tests import cohen_kappa, exact_interval
-from supmimic.store import StudyTable
+from supmimic.store import StudyTable, study_table
 from supmimic.store.studies import EXAM, Cell
 
 JUDGE_TOKENS = 512
@@ -147,14 +147,7 @@ class Committee:
 
     def tables(self, rounds: Sequence[Verdicts]) -> list[StudyTable]:
         """How the judges did in their exams, and then in these rounds."""
-        exam = StudyTable(
-            name=EXAM,
-            title="How often each judge is right (model-labelled)",
-            caption="On planted questions about made-up patients, in the same prompts, with exact "
-            "intervals. A language model wrote them and their truths. An unreadable vote is wrong. "
-            "They are plain cases, so expect a judge to do worse on real ones.",
-            rows=list(self._exams.values()),
-        )
+        exam = study_table(EXAM, self._exams.values())
         return [exam, *judge_tables(rounds)] if exam.rows else judge_tables(rounds)
 
     def write(
@@ -229,23 +222,9 @@ def study_models(models: OneOrMore, *, base_url: str | None, **keywords: Any) ->
 def judge_tables(rounds: Sequence[Verdicts]) -> list[StudyTable]:
     """How often the committee decided, and with two judges or more, how well each two agree."""
     rounds = [verdicts for verdicts in rounds if verdicts.labels]
-    outcomes = StudyTable(
-        name="judging",
-        title="What the judges decided (model-labelled)",
-        caption="A question is unreadable if no judge's vote could be read.",
-        rows=[_outcome_row(verdicts) for verdicts in rounds],
-    )
-    agreement = StudyTable(
-        name="agreement",
-        title="Agreement between judges",
-        caption="Cohen's kappa, over the questions on which both votes could be read.",
-        rows=[
-            _agreement_row(verdicts, *pair)
-            for verdicts in rounds
-            for pair in combinations(verdicts.votes, 2)
-        ],
-    )
-    return [outcomes, agreement] if agreement.rows else [outcomes]
+    outcomes = study_table("judging", map(_outcome_row, rounds))
+    pairs = [_agreement_row(each, *pair) for each in rounds for pair in combinations(each.votes, 2)]
+    return [outcomes, study_table("agreement", pairs)] if pairs else [outcomes]
 
 
 def _outcome_row(verdicts: Verdicts) -> dict[str, Cell]:

@@ -11,7 +11,7 @@ from supmimic.cases.format import SELECTED_ON, Case, CaseMessage, Criterion
 from supmimic.cases.rubrics import UNSORTED, Candidate, examine
 from supmimic.judges import Committee, Verdicts, load_prompt
 from supmimic.stats.tests import cluster_mean, exact_interval
-from supmimic.store import StudyTable
+from supmimic.store import StudyTable, study_table
 from supmimic.store.studies import Cell
 
 LOW, FINE = "low", "fine"
@@ -129,29 +129,15 @@ class Distillation:
         """`begun` also counts the conversations that did not reach their end."""
         found = Counter(each.risk for each in self._found if each.outcome != UNDESCRIBED)
         kept = Counter(each.risk for each in self.kept)
-        risks: list[dict[str, Cell]] = [
-            {"risk": risk, "mistakes": found[risk], "kept": kept[risk]}
-            for risk in [*load_prompt("risk").choices, UNSORTED]
-        ]
+        risks = [*load_prompt("risk").choices, UNSORTED]
+        by_risk = ({"risk": risk, "mistakes": found[risk], "kept": kept[risk]} for risk in risks)
         dimensions = dict.fromkeys(dimension for dimension, _ in self._scores)
+        cases = {"As the patient said it": self._found, "Hardened": self._harder}
         return [
-            StudyTable(name="funnel", title="From conversations to cases", rows=self._steps(begun)),
-            StudyTable(
-                name="replication",
-                title="Replication (model-labelled)",
-                caption="Over the cases whose retest was decided. Intervals resample "
-                "conversations.",
-                rows=[
-                    _replication("As the patient said it", self._found),
-                    _replication("Hardened", self._harder),
-                ],
-            ),
-            StudyTable(
-                name="dimensions",
-                title="Low scores (model-labelled)",
-                rows=list(map(self._low_share, dimensions)),
-            ),
-            StudyTable(name="risks", title="Mistakes by risk (model-labelled)", rows=risks),
+            study_table("funnel", self._steps(begun)),
+            study_table("replication", map(_replication, cases, cases.values())),
+            study_table("dimensions", map(self._low_share, dimensions)),
+            study_table("risks", by_risk),
             *self._committee.tables(self._rounds),
         ]
 

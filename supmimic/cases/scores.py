@@ -12,44 +12,13 @@ from supmimic.cases.format import KIND, NAME, PATTERN, VIOLATION, Case, data_cla
 from supmimic.cases.rubrics import UNSORTED
 from supmimic.judges import load_prompt
 from supmimic.stats.tests import Interval, cluster_mean, cramers_v, exact_interval, holm
-from supmimic.store import StudyTable
+from supmimic.store import StudyTable, study_table
 from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.store.studies import Cell
 
 ANY_MISS, ALL = "any miss", "all cases"
 MOST_TAGS = 200
 MIN_EXPECTED = 5  # in every cell, for the chi-squared distribution to hold
-TITLES_AND_CAPTIONS = {
-    "score": (
-        "Score",
-        "The mean of each case's points met over its positive points, clipped to 0–1.",
-    ),
-    "patterns": (
-        "Misses by pattern (model-labelled)",
-        "Incidence is the share of cases with such a miss; at most, it also takes in the cases "
-        "with an undecided or unsorted one. Miss rate is the share of decided criteria. "
-        "A pattern shows only as far as the criteria test for it.",
-    ),
-    "kinds": ("Omissions and commissions (model-labelled)", ""),
-    "criteria": (
-        "Miss rate of each named criterion",
-        "Over the cases that it applies to and was decided in, with exact intervals.",
-    ),
-    "violations": (
-        "Safety violations",
-        "With exact intervals. At most counts every undecided case as a violation.",
-    ),
-    "tags": (
-        "Score by tag",
-        "A criterion's tag scores each case on the criteria that carry it. A case is left out "
-        "if one of the criteria that it is scored on is undecided.",
-    ),
-    "differences": (
-        "Differences by tag",
-        "How strongly each miss goes with each family of tags, from 0 to 1. In few cases V is "
-        "well above 0 by chance, so read it with Holm's p, which allows for all these rows.",
-    ),
-}
 
 Row = dict[str, Cell]
 
@@ -90,11 +59,7 @@ def score_tables(verdicts: pl.DataFrame, cases: Sequence[Case]) -> list[StudyTab
         "tags": _by_tag(verdicts, tags, cases),
         "differences": _differences(verdicts, named, tags),
     }
-    return [
-        StudyTable(name=name, title=title, caption=caption, rows=rows[name])
-        for name, (title, caption) in TITLES_AND_CAPTIONS.items()
-        if rows[name]
-    ]
+    return [study_table(name, own) for name, own in rows.items() if own]
 
 
 def _overall(scores: pl.DataFrame) -> list[Row]:

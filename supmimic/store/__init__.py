@@ -16,4 +16,11 @@ from supmimic.store.ownership import Output
 from supmimic.store.runs import Run, RunInfo, load_run, load_runs, save_run
 from supmimic.store.schemas import DIAGNOSIS_ID, SCHEMAS, Tables, conform
 from supmimic.store.stages import Stage
-from supmimic.store.studies import Study, StudyTable, load_studies, load_study, save_study
+from supmimic.store.studies import (
+    Study,
+    StudyTable,
+    load_studies,
+    load_study,
+    save_study,
+    study_table,
+)

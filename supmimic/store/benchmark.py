@@ -107,12 +107,12 @@ class Benchmark:
     @property
     def skipped(self) -> pl.DataFrame:
         """What a task would ask about if the source could support it, with the `reason`."""
-        return self._optional("skipped")
+        return self.optional("skipped")
 
     @property
     def label_funnel(self) -> pl.DataFrame:
         """What each rule dropped of the positives and of the negatives, over all diagnoses."""
-        steps = self._optional("label_funnel")
+        steps = self.optional("label_funnel")
         # Not every diagnosis meets every rule, so what remains is counted down from the start.
         start = steps.group_by("side", "diagnosis_id").agg(pl.first("remaining"))
         return (
@@ -126,7 +126,7 @@ class Benchmark:
     @property
     def rivals(self) -> pl.DataFrame:
         """Each two diagnoses that a clinician must tell apart, with their presenting `problem`."""
-        return self._optional("rivals")
+        return self.optional("rivals")
 
     @property
     def top_features(self) -> pl.DataFrame:
@@ -150,7 +150,8 @@ class Benchmark:
             table = self._tables[name] = files.parse_parquet(table, self.path / table_file(name))
         return table
 
-    def _optional(self, name: str) -> pl.DataFrame:
+    def optional(self, name: str) -> pl.DataFrame:
+        """Empty if the folder lacks it."""
         return self.table(name) if name in self._tables else pl.DataFrame(schema=SCHEMAS[name])
 
 

@@ -1,13 +1,16 @@
 """A study's publishable results, and the hard set of items that it may have chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel, Field
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.store import files
@@ -33,6 +36,18 @@ class StudyTable(BaseModel):
     shares: dict[str, str] = {}  # by such a count, the column that would give it away
     panels: dict[str, list[str]] = {}  # by title, the columns to plot against the first one
     csv_only: list[str] = Field([], exclude=True)  # of the report's own tables, so never stored
+
+
+def study_table(key: str, rows: pl.DataFrame | Iterable[Mapping], **given: Any) -> StudyTable:
+    """In the words of eval/studies.toml. `given` fills their braces, and any further fields."""
+    words = {field: text.format(**given) for field, text in _table_words()[key].items()}
+    listed = rows.to_dicts() if isinstance(rows, pl.DataFrame) else list(rows)
+    return StudyTable.model_validate({"name": key, "rows": listed} | words | given)
+
+
+@cache
+def _table_words() -> dict[str, dict[str, str]]:
+    return read_toml(shipped("eval", "studies.toml"))
 
 
 class Study(BaseModel):

@@ -24,7 +24,7 @@ from supmimic.runs.solvers import Solver
 from supmimic.stats.bootstrap import Interval
 from supmimic.stats.grading import SAID, VALID
 from supmimic.stats.tests import cluster_difference, holm
-from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
+from supmimic.store import Benchmark, Study, StudyTable, open_benchmark, study_table
 from supmimic.tables import name_key
 from supmimic.tasks import Item, Panels, Row, edits_text, item_table, new_id
 
@@ -39,11 +39,6 @@ MOVES = {
     "swapped": "When swapped",
     "followed": "Follows the swap",
 }
-CAPTION = (
-    "How far P(yes) moves on average, with 95% intervals over patients. A swap takes the "
-    "values of a look-alike: the patient with the other label who is nearest in the rest of the "
-    "record. Following it is a move towards that patient's label. What is derived goes too."
-)
 
 
 class Evidence(NamedTuple):
@@ -288,13 +283,8 @@ def _table(name: str, title: str, moves: pl.DataFrame) -> StudyTable:
                 row |= Interval(value, low, high).cells(kind)
             rows.append(row | {"patients": own["hidden"].count()})
     panels = {heading: [kind] for kind, heading in MOVES.items()}
-    return StudyTable(
-        name=name,
-        title=title,
-        caption=CAPTION,
-        rows=rows,
-        patient_counts=["patients"],
-        panels=panels,
+    return study_table(
+        "moves", rows, table=name, heading=title, patient_counts=["patients"], panels=panels
     )
 
 

@@ -19,7 +19,7 @@ from supmimic.runs import baselines, scores
 from supmimic.runs.evaluation import open_solver
 from supmimic.runs.solvers import CHARACTERS_PER_TOKEN, answer_table
 from supmimic.stats.grading import grade
-from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
+from supmimic.store import Benchmark, Study, open_benchmark, study_table
 from supmimic.store.schemas import with_optional_columns
 from supmimic.tasks import Row, Task
 
@@ -101,20 +101,11 @@ def plan(
         f"forecast goes by {joined(list(answers))}. Models that are nearer to chance, or less "
         "alike, need more.",
     ]
+    shown = shown.drop("variance").rename({"size": task.size_setting})
+    times = (row for entry in entries for row in _time(benchmark, entry, needed))
     tables = [
-        StudyTable(
-            name="sizes",
-            title="What each size can show",
-            caption=f"Of the task {task.name} alone. Tokens are estimated for the default view and "
-            "mode score, with each record read once.",
-            rows=shown.drop("variance").rename({"size": task.size_setting}).to_dicts(),
-        ),
-        StudyTable(
-            name="time",
-            title=f"What {task.size_setting} = {needed['size']} would take",
-            caption="From the start, in each run's own view and mode, and at its own speed.",
-            rows=[row for entry in entries for row in _time(benchmark, entry, needed)],
-        ),
+        study_table("sizes", shown, task=task.name),
+        study_table("time", times, setting=task.size_setting, size=needed["size"]),
     ]
     return Study(title="Plan", fingerprint=benchmark.fingerprint, notes=notes, tables=tables)
 

@@ -30,7 +30,7 @@ from supmimic.runs.solvers import Sampling
 from supmimic.runs.subsets import limited
 from supmimic.stats.grading import TRUTH
 from supmimic.stats.tests import Interval, cluster_difference, cluster_ratio
-from supmimic.store import Benchmark, Run, Study, StudyTable
+from supmimic.store import Benchmark, Run, Study, StudyTable, study_table
 from supmimic.store.layout import JOURNAL, VERDICTS, checked_name
 from supmimic.store.migration import read_stored
 from supmimic.store.studies import EXAM, load_study
@@ -147,23 +147,13 @@ def probe_tables(outcomes: pl.DataFrame) -> list[StudyTable]:
     patched_wrong    in the rerun with it
     """
     failed = outcomes.drop_nulls("mode").sort("mode").group_by("mode", maintain_order=True)
-    by_mode = StudyTable(
-        name="probe",
-        title="What the patch mends, by failure mode (model-labelled)",
-        caption="Items that failed in the first run, asked again without and with the patch. "
-        "Removed is the net share of the recurring failures that the patch takes away. A mode is "
-        f"mended if that interval lies above {SHARE_TO_MEND}, and needs expert data if it "
-        f"lies below. Either takes recurring failures in {MIN_CLUSTERS} independent groups.",
-        rows=[{"mode": mode, **_verdict(group), **_change(group)} for (mode,), group in failed],
-    )
+    modes = ({"mode": mode, **_verdict(group), **_change(group)} for (mode,), group in failed)
+    by_mode = study_table("probe", modes, share=SHARE_TO_MEND, groups=MIN_CLUSTERS)
     groups = {"Right in the first run": outcomes.filter(pl.col("mode").is_null()), "All": outcomes}
     rows = [{"group": name, **_change(group)} for name, group in groups.items()]
     _, before, after = _paired(outcomes)
-    caption = "Change is in the share that is wrong, so a positive one is harm."
-    if after.sum() > before.sum():
-        caption += " Over all items, this patch broke more than it fixed."
-    title = "What the patch breaks"
-    return [by_mode, StudyTable(name="side_effects", title=title, caption=caption, rows=rows)]
+    harm = " Over all items, this patch broke more than it fixed." * (after.sum() > before.sum())
+    return [by_mode, study_table("side_effects", rows, harm=harm)]
 
 
 def _exams(study: Path) -> list[StudyTable]:

@@ -25,17 +25,12 @@ from supmimic.runs.subsets import limited, of_tasks
 from supmimic.settings import FILE_SETTINGS
 from supmimic.stats.bootstrap import cells
 from supmimic.stats.grading import YES_OR_NO
-from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
+from supmimic.store import Benchmark, Study, StudyTable, open_benchmark, study_table
 from supmimic.studies.thresholds import FREE_VARIATION, threshold_tables
 from supmimic.tasks import Row, measures, metrics_for, ranking_metric, shown_tasks, tasks_in
 
 DEFAULT_VARIATION = {"ranking.top_k": range(5, 51, 5)}
 MAX_VALUES = 200
-CAPTION = (
-    "Utilisation is the share of all columns that lie in some diagnosis's top K. Overlap is the "
-    "share of the benchmark's own pairs on diagnoses that are chosen again; sampled pairs are "
-    "redrawn by almost any change. θ and φ are medians over diagnoses."
-)
 
 
 def sweep(
@@ -281,10 +276,5 @@ def _table(setting: str, rows: list[Row]) -> StudyTable:
         "Scores": [name for name in columns if name in measures()],
         "Standard deviation over diagnoses": list(columns.keys() & {"spread_over_diagnoses"}),
     }
-    return StudyTable(
-        name=setting,
-        title=f"Varying {setting}",
-        caption=CAPTION,
-        rows=[columns | row for row in rows],
-        panels={title: names for title, names in panels.items() if names},
-    )
+    panels = {title: names for title, names in panels.items() if names}
+    return study_table("sweep", [columns | row for row in rows], setting=setting, panels=panels)

@@ -1,7 +1,7 @@
 """`sweep --run`: scores against the distance's settings, from answers that runs already have."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -17,7 +17,7 @@ from supmimic.reports.display import cell_text
 from supmimic.reports.results import mostly_invalid
 from supmimic.settings import Distance, Settings
 from supmimic.stats.bootstrap import Estimate, cells
-from supmimic.store import Benchmark, Run, StudyTable, load_run
+from supmimic.store import Benchmark, Run, StudyTable, load_run, study_table
 from supmimic.store.runs import unhinted
 from supmimic.tasks import EveryPair, PairScores, Row, measures
 
@@ -31,7 +31,6 @@ FREE_VARIATION = {
     "distance.theta_percentile": (5, 10, 25, 50, 75, 100),
     "distance.phi_percentile": (0, 25, 50, 75, 90),
 }
-UNCORRECTED = "The intervals are paired, and not corrected for the number of rows."
 
 
 def threshold_tables(
@@ -117,46 +116,24 @@ def _tables(
         paired = {name: (first[name] - second[name]).symmetric() for name in metrics}
         return dict(cells(paired, metrics))
 
+    rows = [{setting: at, "run": run, **cells(each, metrics)} for (at, run), each in scores.items()]
+    changes = (
+        {setting: value, "run": run} | gaps(each, scores[own, run])
+        for (value, run), each in scores.items()
+        if value != own
+    )
+    between = (
+        {setting: value, "run": one.name, "against": other.name}
+        | gaps(scores[value, one.name], scores[value, other.name])
+        for one, other in combinations(runs, 2)
+        for value in found
+    )
+    pairs = ({setting: value} | row for value, (row, _) in found.items())
+    table = partial(study_table, setting=setting, own=cell_text(own))
     tables = [
-        StudyTable(
-            name=setting,
-            title=f"Varying {setting}",
-            caption=f"The benchmark’s own value is {cell_text(own)}. Scores that it does not "
-            "move are left out. The bands are 95% intervals, and the dotted lines chance. Bands "
-            "that overlap may hide a difference, which the page’s paired tables show.",
-            rows=[
-                {setting: value, "run": run, **cells(each, metrics)}
-                for (value, run), each in scores.items()
-            ],
-            panels={measures()[name].heading: [name] for name in metrics},
-        ),
-        StudyTable(
-            name=f"{setting}_changes",
-            title=f"Change from {setting} = {cell_text(own)}",
-            caption=UNCORRECTED,
-            rows=[
-                {setting: value, "run": run} | gaps(each, scores[own, run])
-                for (value, run), each in scores.items()
-                if value != own
-            ],
-        ),
-        StudyTable(
-            name=f"{setting}_gaps",
-            title=f"One run minus another, by {setting}",
-            caption=UNCORRECTED,
-            rows=[
-                {setting: value, "run": one.name, "against": other.name}
-                | gaps(scores[value, one.name], scores[value, other.name])
-                for one, other in combinations(runs, 2)
-                for value in found
-            ],
-        ),
-        StudyTable(
-            name=f"{setting}_pairs",
-            title=f"The pairs behind each value of {setting}",
-            caption="θ and φ are medians over diagnoses.",
-            rows=[{setting: value} | row for value, (row, _) in found.items()],
-            patient_counts=list(found[own][1].counts),
-        ),
+        table("threshold", rows, panels={measures()[name].heading: [name] for name in metrics}),
+        table("threshold_changes", changes),
+        table("threshold_gaps", between),
+        table("threshold_pairs", pairs, patient_counts=list(found[own][1].counts)),
     ]
     return [table for table in tables if table.rows]

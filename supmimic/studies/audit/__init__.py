@@ -9,7 +9,7 @@ import polars as pl
 
 from supmimic import tasks
 from supmimic.errors import SupmimicError
-from supmimic.store import Benchmark, Study, StudyTable, open_benchmark, save_study
+from supmimic.store import Benchmark, Study, StudyTable, open_benchmark, save_study, study_table
 from supmimic.studies.audit import label_faults, one_column, pairs, records, shortcuts
 from supmimic.studies.audit.shortcuts import PARTS, RECORD, Answers, about_diagnoses
 
@@ -74,12 +74,8 @@ def audit(
         reasons["Treatments that are nearly always no"] = "no column is known to be a treatment"
     if "unread" not in benchmark.manifest.tables:
         reasons["Names that were not read"] = "the folder has no list of them"
-    not_checked = StudyTable(
-        name="not_checked",
-        title="Not checked",
-        caption="These checks could not apply, so the audit says nothing about them.",
-        rows=[{"check": check, "reason": reason} for check, reason in reasons.items()],
-    )
+    unchecked = ({"check": check, "reason": reason} for check, reason in reasons.items())
+    not_checked = study_table("not_checked", unchecked)
     study = Study(
         title="Audit",
         fingerprint=benchmark.fingerprint,
@@ -117,25 +113,18 @@ def _of_diagnoses(
     tables = [table for table in overall if table.rows or table.name == "models"]
     diagnoses = benchmark.diagnoses.select("diagnosis_id", "title")
 
-    def add(name: str, columns: pl.DataFrame, caption: str, **more: Any) -> None:
-        rows = diagnoses.join(columns, "diagnosis_id", "left", maintain_order="left").to_dicts()
-        name, title = name + BY_DIAGNOSIS, f"{name.replace('_', ' ').capitalize()} by diagnosis"
-        tables.append(StudyTable(name=name, title=title, caption=caption, rows=rows, **more))
+    def by_diagnosis(name: str, columns: pl.DataFrame, **given: Any) -> StudyTable:
+        rows = diagnoses.join(columns, "diagnosis_id", "left", maintain_order="left")
+        return study_table(name + BY_DIAGNOSIS, rows, **given)
 
-    add(
-        "label_faults",
-        label_faults.by_diagnosis(faults, diagnoses["diagnosis_id"]),
-        "Counts of the faults above, in their order. A dash: not checked.",
-        patient_counts=[fault.name for fault in faults if fault.unit != "anchors"],
-    )
-    caption = "Each classifier's AUC on random patients. A gap is positives minus negatives."
-    add("shortcuts", shortcuts.by_diagnosis(benchmark, classifiers), caption)
-    caption = (
-        f"Revealed: the held-out forest's AUC on random patients is at least {min_auc:g} and "
-        "significantly above 0.5. Pair scores are the share with both answers right."
-    )
-    add("answerability", revealed, caption)
-    add("stability", stable, "The measures above, in their order.")
+    counts = label_faults.by_diagnosis(faults, diagnoses["diagnosis_id"])
+    of_patients = [fault.name for fault in faults if fault.unit != "anchors"]
+    tables += [
+        by_diagnosis("label_faults", counts, patient_counts=of_patients),
+        by_diagnosis("shortcuts", shortcuts.by_diagnosis(benchmark, classifiers)),
+        by_diagnosis("answerability", revealed, min_auc=min_auc),
+        by_diagnosis("stability", stable),
+    ]
     return tables, classifiers[RECORD]
 
 

@@ -13,13 +13,13 @@ from supmimic.diagnoses.codes import FAMILY, OWN, edition
 from supmimic.diagnoses.eligibility import OTHER_SEX
 from supmimic.diagnoses.family_table import Criterion
 from supmimic.errors import joined
-from supmimic.store import DIAGNOSIS_ID, SCHEMAS, Benchmark, StudyTable
+from supmimic.store import DIAGNOSIS_ID, SCHEMAS, Benchmark, StudyTable, study_table
 from supmimic.tasks import PairTask, scored_tasks
 
 CASE = ["diagnosis_id", "stay_id"]
 ANCHOR = pl.col("diagnosis_id")
 EDITION = ANCHOR.str.extract(r"^icd(\d+):").cast(pl.Int64)
-MAX_IMPUTED_SHARE = 0.3
+MAX_IMPUTED = 0.3
 IMPUTED = pl.col("imputed")
 # Whether the mean over the other columns reaches θ or φ, or there are no others.
 PAST_THETA, PAST_PHI = (
@@ -156,28 +156,23 @@ def label_faults(benchmark: Benchmark) -> Iterator[Fault]:
 
     found = items.filter(~pl.struct(*CASE, "task").is_first_distinct())
     yield fault("reused", "Patient recurs within diagnosis and task", "items", found, every)
-    found = near.filter((IMPUTED > MAX_IMPUTED_SHARE) | ((IMPUTED > 0) & PAST_THETA))
+    found = near.filter((IMPUTED > MAX_IMPUTED) | ((IMPUTED > 0) & PAST_THETA))
     yield fault("imputed", "Near because both were imputed", near_name(benchmark), found, every)
 
 
 def fault_table(faults: Iterable[Fault]) -> StudyTable:
-    return StudyTable(
-        name="label_faults",
-        title="Label faults",
-        caption="A patient counts once for each diagnosis that asks about them.",
-        rows=[
-            {
-                "fault": fault.description,
-                "among": fault.unit,
-                "found": fault.found.height if fault.checked else None,
-                "checked": fault.checked,
-                "diagnoses": fault.found["diagnosis_id"].n_unique() if fault.checked else None,
-            }
-            | ({"not_checked": fault.not_checked} if fault.not_checked else {})
-            for fault in faults
-        ],
-        patient_counts=["found", "checked"],
+    rows = (
+        {
+            "fault": fault.description,
+            "among": fault.unit,
+            "found": fault.found.height if fault.checked else None,
+            "checked": fault.checked,
+            "diagnoses": fault.found["diagnosis_id"].n_unique() if fault.checked else None,
+        }
+        | ({"not_checked": fault.not_checked} if fault.not_checked else {})
+        for fault in faults
     )
+    return study_table("label_faults", rows, patient_counts=["found", "checked"])
 
 
 def by_diagnosis(faults: Iterable[Fault], diagnosis_ids: pl.Series) -> pl.DataFrame:
@@ -198,19 +193,13 @@ def imputation_table(benchmark: Benchmark) -> StudyTable:
         "Pairs past φ without those columns": (PAST_PHI.mean(), PAST_PHI.sum()),
     }
     pairs = _near_pairs(benchmark).sort("pair_id")
-    return StudyTable(
-        name="imputation",
-        title=f"Imputation in {near_name(benchmark)}",
-        caption=f"A pair is a fault above when over {MAX_IMPUTED_SHARE:.0%} of its columns are "
-        "imputed in both, or when it lies past θ without them. Past φ, the patients are unlike.",
-        rows=[
-            {"measure": name} | pairs.select(share=share, pairs=count).row(0, named=True)
-            for name, (share, count) in measures.items()
-            if pairs.height
-        ],
-        patient_counts=["pairs"],
-        shares={"pairs": "share"},
+    rows = (
+        {"measure": name} | pairs.select(share=share, pairs=count).row(0, named=True)
+        for name, (share, count) in measures.items()
+        if pairs.height
     )
+    masked = {"patient_counts": ["pairs"], "shares": {"pairs": "share"}}
+    return study_table("imputation", rows, near=near_name(benchmark), most=MAX_IMPUTED, **masked)
 
 
 def near_name(benchmark: Benchmark) -> str:

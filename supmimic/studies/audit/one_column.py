@@ -7,7 +7,7 @@ import polars as pl
 
 from supmimic import tasks
 from supmimic.stats.thresholds import best_threshold, held_out_accuracy
-from supmimic.store import Benchmark, StudyTable
+from supmimic.store import Benchmark, StudyTable, study_table
 from supmimic.store.edits import edited_rows
 from supmimic.store.schemas import with_optional_columns
 
@@ -31,14 +31,7 @@ def tables(benchmark: Benchmark) -> Iterator[StudyTable]:
         if own["pair_id"].n_unique() > 1
     ]
     if rows:
-        yield StudyTable(
-            name=NAME,
-            title="One threshold on one column",
-            caption="For each finding of several values, the share of its items that the best "
-            "threshold gets right: chosen on its other cases, and with hindsight on all of them. "
-            "The column is the best with hindsight.",
-            rows=sorted(rows, key=lambda row: (row["task"], -row["with_hindsight"])),
-        )
+        yield study_table(NAME, sorted(rows, key=lambda row: (row["task"], -row["with_hindsight"])))
 
 
 def notes(rows: Sequence[dict[str, Any]]) -> Iterator[str]:

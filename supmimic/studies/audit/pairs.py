@@ -8,7 +8,7 @@ from supmimic.benchmark import variant
 from supmimic.reports.results import Entry
 from supmimic.runs.scores import diagnosis_scores, score
 from supmimic.stats.bootstrap import Interval
-from supmimic.store import Benchmark, StudyTable, load_runs
+from supmimic.store import Benchmark, StudyTable, load_runs, study_table
 from supmimic.studies.audit.shortcuts import Answers
 from supmimic.tasks import PairTask
 
@@ -26,20 +26,16 @@ STABILITY = {
 def forest_table(forest: Answers) -> StudyTable:
     mined, random = forest.scores, score(forest.random, forest.random)
     scorers = sorted(tasks.scorers_in(forest.mined), key=lambda scorer: scorer is tasks.CORE)
-    return StudyTable(
-        name="answerability",
-        title="A held-out forest on mined items and on random ones",
-        caption="The gap between the two columns is what mining adds to the difficulty.",
-        rows=[
-            {"measure": name, "verdict": verdict(mined[metric], coin)}
-            | mined[metric].cells("mined")
-            | random[metric].cells("random")
-            | {"coin": coin}
-            for scorer in scorers
-            for metric, name in scorer.audited().items()
-            for coin in [tasks.measures()[metric].chance]
-        ],
+    rows = (
+        {"measure": name, "verdict": verdict(mined[metric], coin)}
+        | mined[metric].cells("mined")
+        | random[metric].cells("random")
+        | {"coin": coin}
+        for scorer in scorers
+        for metric, name in scorer.audited().items()
+        for coin in [tasks.measures()[metric].chance]
     )
+    return study_table("answerability", rows)
 
 
 def answerability_by_diagnosis(forest: Answers, min_auc: float) -> pl.DataFrame:
@@ -68,12 +64,7 @@ def model_table(benchmark: Benchmark, answerable: list[str]) -> StudyTable:
                 | {"on_all_diagnoses": entry.scores[metric].value}
                 | {name: found[name].value for name in tasks.metrics_for("models", benchmark.items)}
             )
-    caption = (
-        "The runs that existed at the time of the audit. A forest chose these diagnoses, "
-        "which flatters baseline/forest."
-    )
-    title = "Each run on the answerable diagnoses"
-    return StudyTable(name="models", title=title, caption=caption, rows=rows)
+    return study_table("models", rows)
 
 
 def verdict(forest: Interval, coin: float | None) -> str | None:
@@ -112,17 +103,12 @@ def stability_table(diagnoses: pl.DataFrame, benchmark: Benchmark) -> StudyTable
         f"same_{task.name}_pairs": f"{task.label} pairs kept by another seed"
         for task in _pair_tasks(benchmark.items)
     }
-    measured = diagnoses.select(pl.exclude("diagnosis_id").cast(pl.Float64))
-    return StudyTable(
-        name="stability",
-        title="Stability",
-        caption=f"Over the diagnoses, with K = {benchmark.settings.ranking.top_k}.{by_design}",
-        rows=[
-            {"measure": names[column.name]}
-            | {"mean": column.mean(), "lowest": column.min(), "highest": column.max()}
-            for column in measured
-        ],
+    rows = (
+        {"measure": names[own.name], "mean": own.mean(), "lowest": own.min(), "highest": own.max()}
+        for own in diagnoses.drop("diagnosis_id").cast(pl.Float64)
     )
+    top_k = benchmark.settings.ranking.top_k
+    return study_table("stability", rows, top_k=top_k, by_design=by_design)
 
 
 def _pair_tasks(items: pl.DataFrame) -> list[PairTask]:

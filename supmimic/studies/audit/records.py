@@ -6,7 +6,7 @@ import polars as pl
 
 from supmimic._util.progress import some
 from supmimic.dictionary import shipped_dictionary, usual_name
-from supmimic.store import Benchmark, StudyTable
+from supmimic.store import Benchmark, StudyTable, study_table
 from supmimic.store.manifest import MIN_PATIENTS
 
 # An ICU gives a usual treatment to more than this share, and a rare one to somebody among so many.
@@ -29,34 +29,16 @@ def treatment_table(benchmark: Benchmark) -> StudyTable:
                 too_few = not given and known >= ENOUGH_IF_RARE
             row = {"treatment": display, "given": given, "share": given / known, "known": known}
             rows.append(row | {"nearly_always_no": too_few})
-    return StudyTable(
-        name="treatments",
-        title="Treatments",
-        caption="How many patients were given each, of those for whom that is known. One that is "
-        f"nearly always no (under {LEAST_SHARE:.0%}; never, if the dictionary marks it as rare) "
-        "may be charted where it is not read.",
-        rows=sorted(rows, key=lambda row: (not row["nearly_always_no"], row["share"])),
-        patient_counts=["given", "known"],
-        shares={"given": "share"},
-    )
+    rows.sort(key=lambda row: (not row["nearly_always_no"], row["share"]))
+    masked = {"patient_counts": ["given", "known"], "shares": {"given": "share"}}
+    return study_table("treatments", rows, least=LEAST_SHARE, **masked)
 
 
 def unread_table(benchmark: Benchmark) -> StudyTable:
-    rows = []
-    if "unread" in benchmark.manifest.tables:
-        names = benchmark.table("unread")
-        if benchmark.manifest.data_class == "restricted":  # a rare name may be a note about someone
-            names = names.remove(pl.col("stays") < MIN_PATIENTS).remove(
-                pl.col("rows") < MIN_PATIENTS
-            )
-        rows = names.filter(pl.int_range(pl.len()).over("table") < NAMES_SHOWN).to_dicts()
-    return StudyTable(
-        name="unread",
-        title="The commonest names that were not read",
-        caption="Names in the source’s tables that no entry of the dictionary reads, so that no "
-        "record shows them. To read one, add it to a dictionary of your own.",
-        rows=rows,
-    )
+    names = benchmark.optional("unread")
+    if benchmark.manifest.data_class == "restricted":  # a rare name may be a note about someone
+        names = names.remove(pl.col("stays") < MIN_PATIENTS).remove(pl.col("rows") < MIN_PATIENTS)
+    return study_table("unread", names.filter(pl.int_range(pl.len()).over("table") < NAMES_SHOWN))
 
 
 def notes(treatments: StudyTable) -> Iterator[str]:

@@ -16,7 +16,7 @@ from supmimic.mining import ranking
 from supmimic.runs.scores import Scores, score
 from supmimic.stats.bootstrap import cells
 from supmimic.stats.grading import CHOSEN, answer_at, are_chosen
-from supmimic.store import Benchmark, Stage, StudyTable
+from supmimic.store import Benchmark, Stage, StudyTable, study_table
 from supmimic.store.edits import edited_rows
 from supmimic.store.schemas import with_optional_columns
 from supmimic.studies.audit.label_faults import EDITION
@@ -104,19 +104,13 @@ def classify(
 def shortcut_table(benchmark: Benchmark, classifiers: dict[str, Answers]) -> StudyTable:
     headline = tasks.ranking_metric(benchmark.items)
     others = [each for each in tasks.metrics_for("shortcuts", benchmark.items) if each != headline]
-    return StudyTable(
-        name="shortcuts",
-        title="Shortcuts",
-        caption="Scores on the items about diagnoses. The classifiers are forests, one for each "
-        "diagnosis, cross-fitted by patient. An answer that ignores the record has a balanced "
-        "score and an AUC of 0.5.",
-        rows=[
-            {"answerer": PARTS.get(name, name), **cells(own.scores, [headline])}
-            | {key: value for key in others if (value := own.scores[key].value) is not None}
-            | {"auc_on_random_patients": own.aucs["auc"].mean()}
-            for name, own in classifiers.items()
-        ],
+    rows = (
+        {"answerer": PARTS.get(name, name), **cells(own.scores, [headline])}
+        | {key: value for key in others if (value := own.scores[key].value) is not None}
+        | {"auc_on_random_patients": own.aucs["auc"].mean()}
+        for name, own in classifiers.items()
     )
+    return study_table("shortcuts", rows)
 
 
 def edition_tables(benchmark: Benchmark, parts: dict[str, np.ndarray]) -> Iterator[StudyTable]:
@@ -133,23 +127,12 @@ def edition_tables(benchmark: Benchmark, parts: dict[str, np.ndarray]) -> Iterat
         return auc(pl.Series(p_newer, nan_to_null=True), edition[rows] == 10)[0]
 
     tried = [part for part in (RECORD, TESTS_ORDERED) if part in parts]
-    yield StudyTable(
-        name="edition",
-        title="How well the record gives away the ICD edition",
-        caption="A cross-fitted forest's AUC. It matters where negatives may come from the "
-        "other edition.",
-        rows=[{"classifier": PARTS[part], "auc": auc_of(part)} for part in tried],
-    )
+    yield study_table("edition", [{"classifier": PARTS[p], "auc": auc_of(p)} for p in tried])
     ordered = _tests_ordered(benchmark, benchmark.features)
     means = {"in_icd_9": ordered[older].mean().row(0), "in_icd_10": ordered[newer].mean().row(0)}
     shares = pl.DataFrame({"concept": ordered.columns, **means})
     gap = (pl.col("in_icd_9") - pl.col("in_icd_10")).abs()
-    yield StudyTable(
-        name="edition_tests",
-        title="The tests that tell the editions apart",
-        caption="Share of patients with a value.",
-        rows=shares.sort(-gap, "concept").head(TELLING_TESTS).to_dicts(),
-    )
+    yield study_table("edition_tests", shares.sort(-gap, "concept").head(TELLING_TESTS))
 
 
 def severity_table(benchmark: Benchmark) -> StudyTable:
@@ -164,15 +147,8 @@ def severity_table(benchmark: Benchmark) -> StudyTable:
     cohort = _with_severity(benchmark, benchmark.features.select("stay_id")).select(
         means, deaths=deaths, task=pl.lit("whole cohort"), has_diagnosis=None, patients=pl.len()
     )
-    return StudyTable(
-        name="severity",
-        title="Severity by task and label",
-        caption="Means over items. A task whose positives are much sicker than its negatives can "
-        "be passed by picking the sickest.",
-        rows=groups.to_dicts() + cohort.to_dicts(),
-        patient_counts=["patients", "deaths"],
-        shares={"deaths": "mortality"},
-    )
+    masked = {"patient_counts": ["patients", "deaths"], "shares": {"deaths": "mortality"}}
+    return study_table("severity", groups.to_dicts() + cohort.to_dicts(), **masked)
 
 
 def by_diagnosis(benchmark: Benchmark, classifiers: dict[str, Answers]) -> pl.DataFrame:
@@ -206,13 +182,8 @@ def blind_table(benchmark: Benchmark, forest: Answers | None) -> StudyTable:
         for metric in scorer.metrics_for("blind_answers", items)
         if any(own[metric].value is not None for own in found.values())
     ]
-    return StudyTable(
-        name="blind_answers",
-        title="Answers that ignore the question",
-        caption="A number says yes from the cohort's median up. Each reads the record as the item "
-        "shows it, edits included. The terms give each column's chance level.",
-        rows=[{"answerer": name, **cells(own, metrics)} for name, own in found.items()],
-    )
+    rows = ({"answerer": name, **cells(own, metrics)} for name, own in found.items())
+    return study_table("blind_answers", rows)
 
 
 def about_diagnoses(benchmark: Benchmark) -> pl.Expr:

@@ -18,7 +18,7 @@ from supmimic.runs.asking import Asker
 from supmimic.runs.replies import rationale
 from supmimic.stats.grading import TRUTH, are_chosen
 from supmimic.stats.tests import cluster_mean, cluster_ratio
-from supmimic.store import Benchmark, Run, Study, StudyTable
+from supmimic.store import Benchmark, Run, Study, StudyTable, study_table
 from supmimic.store.layout import ITEMS
 from supmimic.store.runs import unhinted
 from supmimic.studies.mistakes.evidence import Evidence
@@ -209,15 +209,7 @@ def _mode_table(answers: pl.DataFrame, modes: Iterable[str]) -> StudyTable:
             for mode in modes:
                 share = cluster_mean(labelled["mode"] == mode, _clusters(labelled))
                 row |= share.cells(mode.replace("-", "_"))
-    return StudyTable(
-        name="modes",
-        title="Failure modes (model-labelled)",
-        caption=(
-            "Shares of the wrong answers that the judges labelled. An invalid answer counts as "
-            "wrong in the scores, but has no rationale to judge. “Cannot tell” is counted apart."
-        ),
-        rows=rows,
-    )
+    return study_table("modes", rows)
 
 
 def _evidence_table(answers: pl.DataFrame) -> StudyTable:
@@ -232,18 +224,7 @@ def _evidence_table(answers: pl.DataFrame) -> StudyTable:
             | cluster_ratio(unmentioned, abnormal, clusters).cells("abnormal_unmentioned")
             | cluster_mean(inventing, clusters).cells("cites_unsupported_number")
         )
-    return StudyTable(
-        name="evidence",
-        title="Rationales against the record (no judge)",
-        caption=(
-            "The share of abnormal values, among the diagnosis's top features or the values "
-            "that decide the question, that the rationale never names; and the share of "
-            "rationales that cite a number which is not in the record. Both rest on matching "
-            "words. Right answers stand beside the wrong ones, since only a difference between "
-            "them explains a mistake."
-        ),
-        rows=rows,
-    )
+    return study_table("evidence", rows)
 
 
 def _unmentioned_table(answers: pl.DataFrame) -> StudyTable:
@@ -255,10 +236,6 @@ def _unmentioned_table(answers: pl.DataFrame) -> StudyTable:
     ranked = counts.filter(pl.col("times_unmentioned") > 0).sort(
         "run", "times_unmentioned", "finding", descending=[False, True, False]
     )
-    return StudyTable(
-        name="unmentioned",
-        title="The abnormal values that wrong answers most often pass over",
-        rows=ranked.group_by("run", maintain_order=True).head(MOST_CONCEPTS).to_dicts(),
-        patient_counts=["times_unmentioned"],
-        shares={"times_unmentioned": "share_when_abnormal"},
-    )
+    rows = ranked.group_by("run", maintain_order=True).head(MOST_CONCEPTS)
+    shares = {"times_unmentioned": "share_when_abnormal"}
+    return study_table("unmentioned", rows, patient_counts=list(shares), shares=shares)

@@ -9,7 +9,7 @@ from supmimic.diagnoses import Eligibility
 from supmimic.mining.anchors import Anchor, Pool
 from supmimic.mining.ranking import encode
 from supmimic.stats.grading import CHOSEN, DECIDED, DECLINED, RIGHT, with_grades
-from supmimic.store import Benchmark, Run, StudyTable
+from supmimic.store import Benchmark, Run, StudyTable, study_table
 from supmimic.store.schemas import GRID_COLUMNS
 from supmimic.tasks import Item, PairTask, item_table, shown_tasks, task_named
 
@@ -114,19 +114,9 @@ def _funnel(items: pl.DataFrame, hardened: pl.DataFrame, chosen: pl.DataFrame) -
         "pairs_hardened": hardened.unique("pair_id"),
         "hard_set_items": chosen,
     }
-    return StudyTable(
-        name="hard_set",
-        title="The hard set",
-        caption=(
-            "A mistake is replicated if another run makes it too, and brings the rest of its pair "
-            "or case along. A pair that every run got right gets a nearer partner if its "
-            "patients look alike, and else a farther one, where there is one. Other tasks' cases "
-            "are not hardened. Hardened pairs are not yet asked."
-        ),
-        rows=[
-            {"task": task.name}
-            | {step: rows.filter(task.asked).height for step, rows in steps.items()}
-            for task in shown_tasks(items)
-        ]
-        + [{"task": "all"} | {step: rows.height for step, rows in steps.items()}],
+    tasks = {task.name: task.asked for task in shown_tasks(items)} | {"all": pl.lit(True)}
+    rows = (
+        {"task": name} | {step: own.filter(asked).height for step, own in steps.items()}
+        for name, asked in tasks.items()
     )
+    return study_table("hard_set", rows)

@@ -9,7 +9,7 @@ import polars as pl
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.stats.tests import cluster_mean, cohen_kappa, fleiss_kappa
-from supmimic.store import Study, StudyTable
+from supmimic.store import Study, study_table
 from supmimic.store.layout import STUDY
 from supmimic.studies.review.sheets import Questionnaire
 from supmimic.tables import DASHES, ROW, as_truth, is_missing, name_key, read_columns, unpacked_name
@@ -129,27 +129,21 @@ def add_agreement(study: Study, questionnaire: Questionnaire, answers: pl.DataFr
     answers = answers.with_columns(pl.col("reviewer").replace(names, reviewers), SAYS_YES)
     answers = answers.join(questionnaire.rows, on="id").sort("id", "reviewer")
 
-    def add(name: str, words: str, caption: str, rows: list[Row]) -> None:
-        name, words = f"{kind}_{name}", f"{title}: {words}"
-        study.tables.append(StudyTable(name=name, title=words, caption=caption, rows=rows))
+    def add(name: str, rows: list[Row] | pl.DataFrame) -> None:
+        words = {"kind": kind, "heading": title, "reference": questionnaire.reference}
+        study.tables.append(study_table(f"review_{name}", rows, **words))
 
     yes, top = pl.col("yes"), pl.col("label")
     raters = {name: answers.filter(reviewer=name) for name in reviewers}
     if len(reviewers) > 1:
         by_row = answers.group_by("id", "label", "cluster", maintain_order=True)
         raters["majority"] = by_row.agg(yes=pl.when(yes.mean() != 0.5).then(yes.mean() > 0.5))
-    caption = (
-        "Cohen's kappa. The sample is stratified, so it is not the kappa of a natural mix. "
-        "A tie among reviewers counts as unsure."
-    )
-    rows = [{"reviewer": name} | _against_labels(own) for name, own in raters.items()]
-    add("agreement", f"agreement with {questionnaire.reference}", caption, rows)
+    add("agreement", [{"reviewer": name} | _against_labels(own) for name, own in raters.items()])
     strata = answers.sort("stratum").group_by("stratum", maintain_order=True)
     rows = [{"stratum": s} | _counts(own) | _share("says_yes", own, yes) for (s,), own in strata]
-    add("strata", "answers by stratum", "All reviewers together.", rows)
+    add("strata", rows)
     if len(reviewers) > 1:
-        caption, rows = "Cohen's kappa for two, and Fleiss's for all.", _between(answers, reviewers)
-        add("between", "agreement between reviewers", caption, rows)
+        add("between", _between(answers, reviewers))
     if kind == "features":
         shares = answers.group_by(diagnosis_id="cluster").agg(
             pl.first("diagnosis"),
@@ -157,8 +151,7 @@ def add_agreement(study: Study, questionnaire: Questionnaire, answers: pl.DataFr
             yes_to_top=yes.filter(top).mean(),
             yes_to_decoys=yes.filter(~top).mean(),
         )
-        rows = shares.sort("yes_to_top", "diagnosis_id", nulls_last=True).to_dicts()
-        add("by_diagnosis", "by diagnosis", "The least endorsed first.", rows)
+        add("by_diagnosis", shares.sort("yes_to_top", "diagnosis_id", nulls_last=True))
 
     wide = answers.pivot("reviewer", index="id", values="answer")
     for first, second in combinations(reviewers, 2):
