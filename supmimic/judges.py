@@ -139,10 +139,8 @@ class Committee:
         if materials:
             self.admit(question)
         votes, reasons = {}, {}
-        for engine in self._engines:
-            votes[engine.model], reasons[engine.model] = self._votes(
-                engine, question, materials, self._seed
-            )
+        for name, engine in zip(self.names, self._engines, strict=True):
+            votes[name], reasons[name] = self._votes(engine, question, materials, self._seed)
         return Verdicts(question.title, votes, reasons, clusters)
 
     def tables(self, rounds: Sequence[Verdicts]) -> list[StudyTable]:

@@ -19,7 +19,7 @@ from supmimic.engines.python import PythonEngine, own_code, probabilities
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.prompts import Prompter, Question
 from supmimic.prompts.questions import Attempt, Choices, tasks_where
-from supmimic.runs.recheck import Sample, same_model, sample_of
+from supmimic.runs.recheck import same_model, sample_of
 from supmimic.runs.replies import Answer, from_probabilities
 from supmimic.runs.solvers import Batches, ModelSolver, Sampling, Solver
 from supmimic.stats.grading import CANNOT_TELL, INVALID
@@ -186,11 +186,7 @@ class OwnClassifier(Classifier):
         return super().settings() | self._engine.identity()
 
     def gave(self, stored: Mapping[Attempt, Answer], info: RunInfo) -> bool:
-        def fit_again(attempts: list[Attempt]) -> list[Sample]:
-            return list(map(sample_of, self._answers([each.question for each in attempts])))
-
-        samples = {attempt: sample_of(answer) for attempt, answer in stored.items()}
-        return same_model(samples, fit_again, own_code=True)
+        return _recur(stored, lambda attempts: self._answers([each.question for each in attempts]))
 
     @cached_property
     def _training(self) -> dict[str, Any]:
@@ -237,13 +233,9 @@ class OwnFunction(ModelSolver):
             yield list(zip(picking, self._picked(picking), strict=True))
 
     def gave(self, stored: Mapping[Attempt, Answer], info: RunInfo) -> bool:
-        def pick_again(attempts: list[Attempt]) -> list[Sample]:
-            return list(map(sample_of, self._picked(attempts)))
-
         if plain := {each: answer for each, answer in stored.items() if not each.question.choices}:
             return super().gave(plain, info)
-        samples = {attempt: sample_of(answer) for attempt, answer in stored.items()}
-        return same_model(samples, pick_again, own_code=True)
+        return _recur(stored, self._picked)
 
     def description(self) -> dict[str, Any]:
         return {"revision": self._revision} | super().description()
@@ -267,6 +259,11 @@ KINDS: dict[str, Callable[[Benchmark, str, int], Baseline]] = {
     **dict.fromkeys((ORDER_NOTHING, ORDER_ALL, ORDER_NEXT), Ordering),
 }
 BASELINES = tuple(KINDS)
+
+
+def _recur(stored: Mapping[Attempt, Answer], ask: Callable[[list[Attempt]], list[Answer]]) -> bool:
+    samples = {attempt: sample_of(answer) for attempt, answer in stored.items()}
+    return same_model(samples, lambda attempts: list(map(sample_of, ask(attempts))), own_code=True)
 
 
 def _by_diagnosis(

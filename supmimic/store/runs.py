@@ -126,21 +126,22 @@ def save_run(
 
 def replaceable_run(benchmark: Benchmark, name: str) -> Run | None:
     """The run of that name, whichever build it answered. A damaged one has no items or answers."""
+    folder = benchmark.layout.run(name)
     try:
-        return _stored_run(benchmark, name)
+        return run_in(folder, benchmark) if (folder / RUN_INFO).exists() else None
     except DamagedRun:
-        info = read_stored(RunInfo, benchmark.layout.run(name) / RUN_INFO)
+        info = read_stored(RunInfo, folder / RUN_INFO)
         return Run(name, info, pl.DataFrame(schema=SCHEMAS["answers"]), benchmark.items.clear())
 
 
 def load_run(benchmark: Benchmark, name: str) -> Run:
     """A run of this build. One of another build is refused: its items were other questions."""
-    run = _stored_run(benchmark, name)
-    if run is None:
+    folder = benchmark.layout.run(name)
+    if not (folder / RUN_INFO).exists():
         names = run_names(benchmark)
         remedy = f"It has: {', '.join(names)}." if names else "Run `supmimic evaluate` first."
         raise SupmimicError(f"{benchmark.path} has no run '{name}'. {remedy}")
-    if not answered_this_build(benchmark, run):
+    if not answered_this_build(benchmark, run := run_in(folder, benchmark)):
         raise EarlierRun(
             f"Run '{name}' answered an earlier build of {benchmark.path}. Evaluate it again: "
             "only the prompts that changed are asked."
@@ -268,11 +269,6 @@ class Journal:
                     continue
                 self.entries[key] = self.by_writer.setdefault(file, {})[key] = entry
         self._bytes_read[file] = position
-
-
-def _stored_run(benchmark: Benchmark, name: str) -> Run | None:
-    folder = benchmark.layout.run(name)
-    return run_in(folder, benchmark) if (folder / RUN_INFO).exists() else None
 
 
 def run_in(folder: Path, benchmark: Benchmark) -> Run:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, Field
@@ -91,8 +90,7 @@ class Study(BaseModel):
         return {table.name: table.rows for table in self.tables}[name]
 
 
-@dataclass(frozen=True)
-class HardSet:
+class HardSet(NamedTuple):
     name: str
     items: pl.DataFrame
     selected_on: list[str]

@@ -17,6 +17,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.hashes import digest
 from supmimic.diagnoses.family_table import FamilyTable, own_families
 from supmimic.diagnoses.rivals import load_rivals
@@ -27,17 +28,6 @@ from supmimic.tables import safe_cell
 from supmimic.tasks import single_yes_or_no
 
 ID_DIGITS = 12
-PATIENT_NOTICES = {
-    "restricted": "This file holds patient records. Only people who are approved for the source "
-    "data may see it. Do not put it in e-mail, cloud storage or an online spreadsheet.",
-    "open": "This file holds records of {}.",
-    "simulated": "The patients in this file are simulated.",
-}
-HOW_TO_ANSWER = [
-    "On the sheet Answers, put yes, no or unsure in the column answer. Work alone.",
-    "You may sort, filter and leave rows empty. Do not change the column id.",
-    "Save the file under your own name, as .xlsx or as CSV UTF-8, and return it.",
-]
 # Excel shows no row taller than 409 points, so a long text runs on in further columns.
 LINES_PER_CELL = 31
 LINE_POINTS = 13
@@ -81,13 +71,8 @@ def of_features(benchmark: Benchmark, diagnoses: int | None) -> Questionnaire:
     rows = _with_ids(rows, "fe", benchmark.fingerprint, *top.columns)
 
     def sheet(rng: Random) -> Sheet:
-        drawn = _with_decoys(rows, diagnoses, rng)
-        question = (
-            f"Does this measurement, from the first {benchmark.settings.window.end_hours:g} hours "
-            "in the ICU, help you to tell whether a patient has this diagnosis?"
-        )
-        mix = "Some measurements were chosen from data and some at random. Judge each on its own."
-        return Sheet([question, mix], drawn.select("id", "diagnosis", "group", "measurement"))
+        drawn = _with_decoys(rows, diagnoses, rng).select("id", "diagnosis", "group", "measurement")
+        return Sheet(_words("features", hours=benchmark.settings.window.end_hours), drawn)
 
     return Questionnaire("features", "the ranking", "measurement", rows, sheet)
 
@@ -105,17 +90,8 @@ def of_rivals(benchmark: Benchmark) -> Questionnaire:
     rows = _with_ids(rows, "ri", "", "problem", "diagnosis")
 
     def sheet(rng: Random) -> Sheet:
-        question = (
-            "An adult reaches the ICU with this problem. Is this diagnosis among those that you "
-            "must tell apart on the first day?"
-        )
-        mix = (
-            "Some were listed by a model and some drawn at random. Judge each on its own. Under "
-            "comment, name one that is missing, or that contains another of its problem."
-        )
-        return Sheet(
-            [question, mix], _with_decoys(rows, None, rng).select("id", "problem", "diagnosis")
-        )
+        drawn = _with_decoys(rows, None, rng).select("id", "problem", "diagnosis")
+        return Sheet(_words("rivals"), drawn)
 
     return Questionnaire("rivals", "the model-labelled rivals", "problem", rows, sheet)
 
@@ -140,10 +116,8 @@ def of_cases(benchmark: Benchmark, size: int) -> Questionnaire:
         # In ASCII, a sheet reads back even from Excel's plain "CSV", which is not UTF-8.
         records = pl.Series([prompter.records(each).replace("°", "deg ") for each in asked])
         system, _ = prompter.messages(asked[0])
-        notice = PATIENT_NOTICES[manifest.data_class].format(
-            manifest.open_data or "an open data set"
-        )
-        return Sheet([opening, system["content"], notice], shown.with_columns(record=records))
+        notice = _words(manifest.data_class, source=manifest.open_data or "an open data set")
+        return Sheet([opening, system["content"], *notice], shown.with_columns(record=records))
 
     return Questionnaire("cases", "the labels", "diagnosis", rows, sheet)
 
@@ -156,14 +130,9 @@ def of_verdicts(path: Path, size: int) -> Questionnaire:
         cluster="prompt_id", stratum=_either("met", "not met")
     )
     rows = _with_ids(rows, "ve", "", "prompt_id", "criterion_id", "criterion", "response")
-    instructions = [
-        "Is the criterion true of the response?",
-        "Some criteria describe a fault. Answer yes if the response has that fault.",
-        "This file holds the cases' conversations. Keep it as private as they are.",
-    ]
 
     def sheet(rng: Random) -> Sheet:
-        return Sheet(instructions, _stratified(rows, size, ["id"], rng).select("id", *texts))
+        return Sheet(_words("verdicts"), _stratified(rows, size, ["id"], rng).select("id", *texts))
 
     return Questionnaire("verdicts", "the model-labelled verdicts", "criterion", rows, sheet)
 
@@ -172,12 +141,16 @@ def write_workbook(sheet: Sheet, path: Path) -> None:
     book = Workbook()
     page = book.active
     page.title, page.column_dimensions["A"].width = "Instructions", 100
-    for row, paragraph in enumerate([*sheet.instructions, *HOW_TO_ANSWER], 1):
+    for row, paragraph in enumerate([*sheet.instructions, *_words("how_to_answer")], 1):
         page.cell(row, 1, safe_cell(paragraph)).alignment = WRAPPED
         page.row_dimensions[row].height = 15 * (1 + len(textwrap.wrap(paragraph, 100)))
     page["A1"].font = Font(name="Calibri", size=11, bold=True)
     _write_answers(book.create_sheet("Answers"), _columns(sheet.rows))
     book.save(path)
+
+
+def _words(name: str, **values: object) -> list[str]:
+    return [text.format(**values) for text in read_toml(shipped("eval", "review.toml"))[name]]
 
 
 def _with_ids(rows: pl.DataFrame, letters: str, build: str, *keys: str) -> pl.DataFrame:
