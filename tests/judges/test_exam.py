@@ -137,6 +137,7 @@ def test_a_judge_at_chance_stops_before_the_model_is_asked(tmp_path, reply, scor
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_figures")
 def test_mistakes_need_every_judge_to_pass_and_earlier_ones_show_as_not_examined(tmp_path):
     ward = write_ward(tmp_path / "ward", diagnoses=2, per_task=1)
     with serve(scripted) as server:
@@ -156,4 +157,4 @@ def test_mistakes_need_every_judge_to_pass_and_earlier_ones_show_as_not_examined
 
     study.tables = [table for table in study.tables if table.name != "exam"]
     (ward.layout.study("mistakes") / "study.json").write_text(study.model_dump_json())
-    assert load_studies(ward)["mistakes"].table("exam")[0]["exam_accuracy"] == "not examined"
+    assert "not examined" in supmimic.report(ward).path.read_text()

@@ -193,7 +193,8 @@ def test_a_reviewer_sees_the_prompt_and_each_patient_once(bench, served, tmp_pat
     worded = ["differential", "comparison", "counterfactual"]
     bench = bench.with_items(bench.items.filter(pl.col("task").is_in(worded)))
     _, sheet, _ = supmimic.review(bench, cases=24).files
-    by_text = {squeezed(item["prompt"].replace("°", "deg")): item for item in served.items}
+    asked = (item for item in served.items if item["task"] in worded)  # others share prompts
+    by_text = {squeezed(item["prompt"].replace("°", "deg")): item for item in asked}
     rows = sheet_rows(sheet)
     shown = [by_text[long_text(row, "record") + squeezed(row["question"])] for row in rows]
     assert {"comparison", "counterfactual"} <= {item["task"] for item in shown}

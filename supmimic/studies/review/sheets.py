@@ -189,7 +189,8 @@ def _stratified(rows: pl.DataFrame, size: int, once: Sequence[str], rng: Random)
     """
     turn = pl.int_range(pl.len()).over("stratum", "cluster")
     rows = _shuffled(rows, rng).sort(turn, maintain_order=True)
-    strata = rows.with_row_index().partition_by("stratum")
+    # The smallest first, or others could take its few patients.
+    strata = sorted(rows.with_row_index().partition_by("stratum"), key=len)
     queues = [stratum.select("index", *once).iter_rows() for stratum in strata]
     drawn: list[int] = []
     seen: set[object] = set()
