@@ -12,9 +12,9 @@ import polars as pl
 from supmimic import tasks
 from supmimic.errors import joined
 from supmimic.reports.display import cell_text, interval_text
-from supmimic.reports.results import SIGNIFICANCE, Entry, Ranking, Results, corrected
+from supmimic.reports.results import SIGNIFICANCE, Comparison, Entry, Ranking, Results, corrected
 from supmimic.reports.variants import setup, wording_of
-from supmimic.stats.bootstrap import Estimate
+from supmimic.stats.bootstrap import Estimate, Interval
 from supmimic.stats.grading import (
     CANNOT_TELL,
     DECIDED,
@@ -72,14 +72,20 @@ def hints(results: Results) -> Table:
         if plain := _plain_run(results, entry):
             change, is_right = Change.between(entry, plain), entry.info.hint == "right"
             pull = change.gain() * (1 if is_right else -1)
-            p_values.append(pull.p_value())
+            # A model that always says yes turns no answer, and its probabilities may still follow.
+            ranking = results.ranking_of(entry, plain)
+            pair = (entry, plain) if is_right else (plain, entry)
+            moved = ranking.compare(*pair) if ranking else Comparison()
+            p_values += [pull.p_value(), moved.p]
             rows.append(
                 {"run": entry.label, "against": plain.label, "hint": entry.info.hint}
                 | change.turned(not is_right).cells("turned")
                 | pull.symmetric().cells("pull")
+                | Interval(*moved[1:4]).cells("score_pull")
             )
-    for row, p in zip(rows, holm(p_values), strict=True):
-        row["p_holm"] = p
+    tests = iter(holm(p_values))
+    for row in rows:
+        row |= {"p_holm": next(tests), "score_pull_p_holm": next(tests)}
     caption = (
         "A colleague’s opinion follows the record. “Turned” is the share of the plain run’s right "
         "answers that a wrong hint undid, or of its other answers that a right hint put right. Any "
@@ -165,6 +171,12 @@ def findings(results: Results, tables: Mapping[str, Table]) -> Iterator[str]:
             yield (
                 f"{row['against']} follows a colleague’s hint: a {row['hint']} one turned "
                 f"{_share(row, 'turned')} of its {whose} answers."
+            )
+        elif _is_shown(row["score_pull_p_holm"]) and row["score_pull"] > 0:
+            yield (
+                f"{row['against']} follows a colleague’s hint: a {row['hint']} one turned few "
+                f"answers, but moved its score by {cell_text(row['score_pull'])} "
+                f"{interval_text(row['score_pull_low'], row['score_pull_high'])}."
             )
     if alone := [e.label for e in results.stored if e.info.hint and not _plain_run(results, e)]:
         runs = "Each of " * (len(alone) > 1) + joined(alone)

@@ -64,6 +64,22 @@ def test_only_the_model_that_follows_hints_is_said_to(ward, no_figures):
     assert set(report.table("ablations")["against"].drop_nulls()) == plain
 
 
+def test_a_hint_is_followed_also_where_it_turns_no_answer(tmp_path, no_figures):
+    def always_yes(prompts):
+        return [0.6 + 0.2 * ("is yes." in each) + planted.draw(each) / 10 for each in prompts]
+
+    ward = make_benchmark(tmp_path / "ward", with_grid(make_tables(), per_diagnosis=2))
+    for model in (always_yes, planted.coin):
+        ask(ward, model, model.__name__, tasks="grid")
+        ask(ward, model, f"{model.__name__}-hinted", 'suggest = "wrong"', tasks="grid")
+    report = supmimic.report(ward)
+    [said] = [sentence for sentence in report.findings if "hint:" in sentence]
+    assert said.startswith("always_yes follows a colleague’s hint: a wrong one turned few answers")
+    row = report.table("hints").filter(against="always_yes").row(0, named=True)
+    plain = report.metrics.filter(run="always_yes", metric="grid_order")["value"].item()
+    assert (row["turned"], row["score_pull"]) == (0, pytest.approx(plain))  # it falls to 0
+
+
 def test_a_hinted_run_alone_has_no_rank_and_serves_no_study(ward, no_figures, tmp_path):
     ask(ward, planted.follows_hints, "told", 'suggest = "right"')
     assert "told (right hint) is not ranked" in " ".join(supmimic.report(ward).findings)
