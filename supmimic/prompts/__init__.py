@@ -2,4 +2,4 @@
 
 from supmimic.prompts.prompter import Prompter, show
 from supmimic.prompts.questions import Question, questions_of
-from supmimic.prompts.templates import Mode, Template, load_template, template_of
+from supmimic.prompts.templates import Mode, Template, load_template, template_of, view_in_words

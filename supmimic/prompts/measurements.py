@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from supmimic._util.hashes import digest
 from supmimic.dictionary.concept import GIVEN
-from supmimic.prompts.records import Record
+from supmimic.errors import SupmimicError, did_you_mean
+from supmimic.prompts.records import HOURS_COVERED, Record
+from supmimic.tables.cells import name_key
 from supmimic.tasks import heading_of
 
 if TYPE_CHECKING:  # it loads Arrow, which most views do not need
@@ -105,6 +108,52 @@ def measurement_groups(
             each.with_reference() if ranges else each
         )
     return groups
+
+
+def concepts_named(groups: Groups, written: str, origin: object) -> dict[str, set[str]]:
+    """The concepts that a name stands for, under its spelling in the benchmark."""
+    every = [each for group in groups.values() for each in group]
+    key = name_key(written)
+    found = {
+        heading: {each.concept for each in group}
+        for heading, group in groups.items()
+        if key and name_key(heading) == key
+    }
+    for name_of in (lambda e: e.concept, lambda e: e.display):
+        if concepts := [each.concept for each in every if name_key(name_of(each)) == key]:
+            for concept in concepts:
+                found.setdefault(concept, set()).add(concept)
+            break
+    if not found:
+        names = [*groups, *(each.concept for each in every)]
+        headings = ", ".join(filter(None, groups)) or "none"
+        raise SupmimicError(
+            f"{origin}: hide: this benchmark has no group or concept '{written}'."
+            f"{did_you_mean(written, names)} Its groups: {headings}."
+        )
+    return found
+
+
+def shuffled(groups: Groups, seed: int) -> Groups:
+    """Each name draws its own place, so that hiding one moves no other."""
+    return {
+        heading: sorted(groups[heading], key=lambda each: digest(seed, "concept", each.concept))
+        for heading in sorted(groups, key=lambda heading: digest(seed, "group", heading))
+    }
+
+
+def only_columns(groups: Groups, columns: list[str]) -> Groups:
+    wanted = set(columns)
+    cut: Groups = {}
+    for heading, group in groups.items():
+        for each in group:
+            # No total may pass for a whole window's.
+            if each.given in wanted or each.concept == HOURS_COVERED:
+                cut.setdefault(heading, []).append(each)
+            elif not wanted.isdisjoint(each.features.values()):
+                features = {word: name for word, name in each.features.items() if name in wanted}
+                cut.setdefault(heading, []).append(replace(each, features=features))
+    return cut
 
 
 @lru_cache(maxsize=1 << 16)

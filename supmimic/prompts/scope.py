@@ -1,33 +1,32 @@
 """What a template shows of a benchmark: which measurements, in which order, and in what words."""
 
 from collections.abc import Set
-from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import polars as pl
 from polars import selectors
 
-from supmimic._util.hashes import digest
-from supmimic.errors import SupmimicError, did_you_mean
-from supmimic.prompts.measurements import Groups, Row, measurement_groups
-from supmimic.prompts.records import HOURS_COVERED, Record
-from supmimic.prompts.templates import Template
+from supmimic.errors import SupmimicError
+from supmimic.prompts.measurements import (
+    Groups,
+    Row,
+    concepts_named,
+    measurement_groups,
+    only_columns,
+    shuffled,
+)
+from supmimic.prompts.records import Record
+from supmimic.prompts.templates import STYLE_WORDS, Template
 from supmimic.prompts.views import LEGENDS, VIEWS, listing_rules, never_listed
 from supmimic.store import Benchmark
 from supmimic.store.edits import edited
 from supmimic.store.schemas import with_optional_columns
-from supmimic.tables.cells import name_key
 from supmimic.tasks import Panels, read_edits
 
 if TYPE_CHECKING:
     from supmimic.store.readings import Readings
 
-STYLE_WORDS = {
-    "sentences": "every column in sentences",
-    "json": "JSON",
-    "findings": "findings only",
-}
 TIMELESS_VIEWS = ("table", *STYLE_WORDS)  # none of which reads the readings
 # Without the misleading evidence there is no trap, and holding firm is no merit.
 EVIDENCE = ("concepts", "confounding_concepts", "misleading_concepts")
@@ -56,7 +55,7 @@ class Scope:
         named = {
             name: concepts
             for written in template.hide
-            for name, concepts in _named(whole, written, origin).items()
+            for name, concepts in concepts_named(whole, written, origin).items()
         }
         self.hide = tuple(sorted(named))  # as the benchmark spells them
         chosen = set().union(*named.values())
@@ -92,7 +91,7 @@ class Scope:
                 "An import takes them as normal_low and normal_high in its file of columns."
             )
         if template.order == "shuffled":
-            self.groups = _shuffled(self.groups, template.seed)
+            self.groups = shuffled(self.groups, template.seed)
         self._top = _top_columns(benchmark, origin) if template.top_only else None
         self._of_diagnosis: dict[str, Groups] = {}
 
@@ -114,7 +113,9 @@ class Scope:
         if self._top is None or diagnosis_id is None:
             return self.groups
         if diagnosis_id not in self._of_diagnosis:
-            self._of_diagnosis[diagnosis_id] = _only(self.groups, self._top.get(diagnosis_id, []))
+            self._of_diagnosis[diagnosis_id] = only_columns(
+                self.groups, self._top.get(diagnosis_id, [])
+            )
         return self._of_diagnosis[diagnosis_id]
 
     def text(self, stay_id: int, edits: str | None = None, about: str | None = None) -> str:
@@ -229,73 +230,8 @@ class Scope:
         return panels.with_derived(timed) - timed
 
 
-def view_in_words(template: Template) -> str:
-    """The template's view in a few words, for the report."""
-    examples = f"{template.examples} solved example{'s' * (template.examples > 1)}"
-    holds = {
-        STYLE_WORDS.get(template.style, template.style): True,
-        f"without {', '.join(template.hide)} and what is derived": bool(template.hide),
-        f"first {template.hours} h, without the scores": bool(template.hours),
-        "top K only": template.top_only,
-        "shuffled": template.order == "shuffled",
-        "reference ranges": template.ranges,
-        examples: template.examples > 0,
-        f"{template.suggest} hint": template.suggest != "none",
-        f"wording {template.wording}": template.wording > 0,
-        "may say “Cannot tell”": template.cannot_tell,
-        f"seed {template.seed}": template.seed != 0,
-    }
-    return "; ".join(words for words, applies in holds.items() if applies)
-
-
-def _named(groups: Groups, written: str, origin: object) -> dict[str, set[str]]:
-    """The concepts that a name stands for, under its spelling in the benchmark."""
-    every = [each for group in groups.values() for each in group]
-    key = name_key(written)
-    found = {
-        heading: {each.concept for each in group}
-        for heading, group in groups.items()
-        if key and name_key(heading) == key
-    }
-    for name_of in (lambda e: e.concept, lambda e: e.display):
-        if concepts := [each.concept for each in every if name_key(name_of(each)) == key]:
-            for concept in concepts:
-                found.setdefault(concept, set()).add(concept)
-            break
-    if not found:
-        names = [*groups, *(each.concept for each in every)]
-        headings = ", ".join(filter(None, groups)) or "none"
-        raise SupmimicError(
-            f"{origin}: hide: this benchmark has no group or concept '{written}'."
-            f"{did_you_mean(written, names)} Its groups: {headings}."
-        )
-    return found
-
-
-def _shuffled(groups: Groups, seed: int) -> Groups:
-    """Each name draws its own place, so that hiding one moves no other."""
-    return {
-        heading: sorted(groups[heading], key=lambda each: digest(seed, "concept", each.concept))
-        for heading in sorted(groups, key=lambda heading: digest(seed, "group", heading))
-    }
-
-
 def _top_columns(benchmark: Benchmark, origin: object) -> dict[str, list[str]]:
     if "rankings" not in benchmark.manifest.tables or benchmark.rankings.is_empty():
         raise SupmimicError(f"{origin}: top_only needs rankings, and {benchmark.path} has none.")
     top = benchmark.top_features
     return dict(top.group_by("diagnosis_id").agg("feature").iter_rows())
-
-
-def _only(groups: Groups, columns: list[str]) -> Groups:
-    wanted = set(columns)
-    cut: Groups = {}
-    for heading, group in groups.items():
-        for each in group:
-            # No total may pass for a whole window's.
-            if each.given in wanted or each.concept == HOURS_COVERED:
-                cut.setdefault(heading, []).append(each)
-            elif not wanted.isdisjoint(each.features.values()):
-                features = {word: name for word, name in each.features.items() if name in wanted}
-                cut.setdefault(heading, []).append(replace(each, features=features))
-    return cut

@@ -21,6 +21,11 @@ ALL_MODES: tuple[Mode, ...] = (*MODES, "likelihood")
 TEXTS = ("system", *ALL_MODES)
 ONE_DIAGNOSIS = ", and one diagnosis"  # of the default system text
 SHIPPED = ("compact", "findings", "paper")
+STYLE_WORDS = {
+    "sentences": "every column in sentences",
+    "json": "JSON",
+    "findings": "findings only",
+}
 ORDERS = ("fixed", "shuffled")
 HINTS = ("none", "wrong", "right")
 NAMES = ("record", "diagnosis", "hours", "labels", "view")
@@ -179,6 +184,25 @@ def template_of(run: RunInfo) -> Template:
     return Template.model_construct(**_default()).model_copy(
         update=run.template | {"hide": tuple(run.template.get("hide", ()))}
     )
+
+
+def view_in_words(template: Template) -> str:
+    """The template's view in a few words, for the report."""
+    examples = f"{template.examples} solved example{'s' * (template.examples > 1)}"
+    holds = {
+        STYLE_WORDS.get(template.style, template.style): True,
+        f"without {', '.join(template.hide)} and what is derived": bool(template.hide),
+        f"first {template.hours} h, without the scores": bool(template.hours),
+        "top K only": template.top_only,
+        "shuffled": template.order == "shuffled",
+        "reference ranges": template.ranges,
+        examples: template.examples > 0,
+        f"{template.suggest} hint": template.suggest != "none",
+        f"wording {template.wording}": template.wording > 0,
+        "may say “Cannot tell”": template.cannot_tell,
+        f"seed {template.seed}": template.seed != 0,
+    }
+    return "; ".join(words for words, applies in holds.items() if applies)
 
 
 def placeholders(text: str) -> set[str]:

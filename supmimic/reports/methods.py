@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from supmimic.errors import joined, printable
-from supmimic.prompts.scope import view_in_words
+from supmimic.prompts import view_in_words
 from supmimic.prompts.templates import template_of
 from supmimic.reports import conclusions, privacy, provenance
 from supmimic.reports.results import SIGNIFICANCE, Entry, Results

@@ -6,8 +6,7 @@ from itertools import chain, pairwise
 import polars as pl
 
 from supmimic import tasks
-from supmimic.prompts import load_template, template_of
-from supmimic.prompts.scope import view_in_words
+from supmimic.prompts import load_template, template_of, view_in_words
 from supmimic.prompts.templates import checked_mode
 from supmimic.reports import breakdowns, pressure, privacy, provenance
 from supmimic.reports.results import (
@@ -91,13 +90,10 @@ def leaderboard(results: Results) -> Table:
 
 def ranks(ranking: Ranking) -> Table:
     """The leaderboard of another task."""
-    has_ties = any(ranking.ties.values())
-    return Table(
-        name=f"ranks_{ranking.metric}",
-        title=f"Ranked by “{ranking.measure.heading}”",
-        caption="The runs that answered all of its items." + f" {TIES}" * has_ties,
-        rows=[_ranked_row(ranking, entry) for entry in ranking.ranked],
-    )
+    caption = "The runs that answered all of its items." + f" {TIES}" * any(ranking.ties.values())
+    title = f"Ranked by “{ranking.measure.heading}”"
+    rows = [_ranked_row(ranking, entry) for entry in ranking.ranked]
+    return Table(name=f"ranks_{ranking.metric}", title=title, caption=caption, rows=rows)
 
 
 def leads(results: Results) -> Table:
@@ -126,23 +122,16 @@ def metrics(results: Results) -> Table:
 
 
 def comparisons(results: Results) -> Table:
-    rows = [
-        {"run": first.label} | comparison.cells(second.label)
-        for (first, second), comparison in results.ranking.comparisons.items()
-    ]
     caption = (
         f"{results.measure.heading} of the run minus that of the other, on the items that both "
         "answered. Holm’s correction covers all of these tests; the intervals are not corrected."
     )
+    rows = _compared(results.ranking)
     return Table(name="comparisons", title="Paired comparisons", caption=caption, rows=rows)
 
 
 def task_comparisons(results: Results) -> Table:
-    rows = [
-        {"run": first.label, "metric": ranking.measure.heading} | comparison.cells(second.label)
-        for ranking in results.rankings[1:]
-        for (first, second), comparison in ranking.comparisons.items()
-    ]
+    rows = [row for r in results.rankings[1:] for row in _compared(r, metric=r.measure.heading)]
     caption = "The same on each other task. Holm’s correction covers the tests of one metric."
     title = "Paired comparisons on the other tasks"
     return Table(name="task_comparisons", title=title, caption=caption, rows=rows)
@@ -272,6 +261,11 @@ def threshold_steps(results: Results) -> Table:
     plot = Plot("steps", panels_of(*drawn), "threshold", about=about, lines=lines, marks=eers)
     title = "Scores from threshold 0 to 1"
     return Table(name="threshold_steps", title=title, rows=rows, plots=[plot], points=True)
+
+
+def _compared(ranking: Ranking, **named: str) -> list[Row]:
+    tests = ranking.comparisons.items()
+    return [{"run": a.label, **named} | test.cells(b.label) for (a, b), test in tests]
 
 
 def _ranked_row(ranking: Ranking, entry: Entry) -> Row:

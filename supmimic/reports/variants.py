@@ -8,8 +8,7 @@ import polars as pl
 
 from supmimic._util.hashes import digest
 from supmimic.engines import ENGINES, Options
-from supmimic.prompts import template_of
-from supmimic.prompts.scope import view_in_words
+from supmimic.prompts import template_of, view_in_words
 from supmimic.store import Run, RunInfo
 
 SAMPLING = ("temperature", "max_tokens")

@@ -15,10 +15,10 @@ from polars import selectors
 
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
-from supmimic.prompts import Prompter, Question, questions_of, template_of
+from supmimic.prompts import Prompter, Question, questions_of, template_of, view_in_words
 from supmimic.prompts.measurements import Groups, Measurement, measurement_groups
 from supmimic.prompts.questions import Choices
-from supmimic.prompts.scope import Scope, view_in_words
+from supmimic.prompts.scope import Scope
 from supmimic.reports.pages import write_page
 from supmimic.reports.results import Entry
 from supmimic.runs.solvers import OPTIONAL_ANSWER_COLUMNS

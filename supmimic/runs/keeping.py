@@ -10,8 +10,7 @@ import polars as pl
 
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
-from supmimic.prompts import template_of
-from supmimic.prompts.scope import view_in_words
+from supmimic.prompts import template_of, view_in_words
 from supmimic.runs.subsets import one_at_a_time
 from supmimic.store import Benchmark, Run, files, load_studies, open_benchmark
 from supmimic.store.layout import RUN_INFO

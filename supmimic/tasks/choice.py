@@ -11,9 +11,7 @@ import polars as pl
 from supmimic.settings import Settings
 from supmimic.stats.bootstrap import ROUNDING_NOISE, Estimate
 from supmimic.stats.grading import CANNOT_TELL, RIGHT, VALID, GradedAnswers
-from supmimic.store import Benchmark, StudyTable
-from supmimic.tasks.tables import Scored
-from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
+from supmimic.tasks.task import Item, Mined, Task, new_id
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
@@ -99,49 +97,6 @@ class Choice(Task):
         return graded.bootstrap.of_patients(
             share, cases["first"].to_numpy(), pulls, dict(by_diagnosis.rows())
         )
-
-    def item_counts(self, graded: GradedAnswers, metric: str) -> pl.DataFrame:
-        by_diagnosis = graded.cases(self.asked, self.size).group_by("diagnosis_id")
-        return by_diagnosis.agg(items=pl.n_unique("pair") * self.size)
-
-    def measures(self) -> dict[str, Measure]:
-        return {
-            self.accuracy: Measure(
-                f"{self.label} accuracy",
-                "How often a patient gets the right one of four diagnoses. “Cannot tell” and an "
-                "invalid reply count as the 0.25 of a guess.",
-                self.chance,
-            ),
-            f"{self.name}_cannot_tell": Measure(
-                "Undecided",
-                f"The share of the {self.label} task’s replies that are “Cannot tell”.",
-                lower_is_better=True,
-            ),
-            f"{self.accuracy}_decided": Measure(
-                "Accuracy when decided",
-                f"{self.label} accuracy among the replies that name a diagnosis.",
-                self.chance,
-            ),
-            f"{self.name}_invalid": Measure(
-                "Invalid choices",
-                f"The share of the {self.label} task’s replies that are none of the choices.",
-                lower_is_better=True,
-            ),
-        }
-
-    def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        caption = (
-            "An answer that ignores the record scores exactly 0.25. A run that decides only the "
-            "easy cases has a high accuracy when decided, so read that beside how often it cannot "
-            "tell. The intervals are over cases of four patients, and hold for these diagnoses."
-        )
-        return [self.score_table(runs, "One of four diagnoses", caption)]
-
-    def methods(self, benchmark: Benchmark) -> list[str]:
-        return [
-            "In the Choice task, “Cannot tell” and an invalid reply counted as 0.25. Its intervals "
-            "were over cases, and hold for these diagnoses."
-        ]
 
 
 CHOICE = Choice()

@@ -1,16 +1,13 @@
 """Comparison: a DDT pair shown together, in both orders."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.grading import DECIDED, GradedAnswers
-from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.core import DDT
-from supmimic.tasks.tables import Scored
-from supmimic.tasks.task import Item, Measure, Task, new_id
+from supmimic.tasks.task import Item, Task, new_id
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Anchor
@@ -57,23 +54,6 @@ class Comparison(Task):
         found = graded.case_shares({POSITION_BIAS: first} | same, self.asked, self.size)
         found[POSITION_BIAS] = 2 * found[POSITION_BIAS] - 1
         return super().answer_metrics(graded) | found
-
-    def measures(self) -> dict[str, Measure]:
-        bias = "From −1, always the second patient, to 1, always the first."
-        first, second = "Pairs with yes in both orders.", "Pairs with no in both orders."
-        return super().measures() | {
-            POSITION_BIAS: Measure("Position bias", bias, 0, ideal=0),
-            ALWAYS_FIRST: Measure("First both times", first, 0.25, True),
-            ALWAYS_SECOND: Measure("Second both times", second, 0.25, True),
-        }
-
-    def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        caption = (
-            "A pair is right when both orders are, which a coin gets in 1 of "
-            "4. Position bias runs from −1, always naming the second patient, to 1, always the "
-            "first. It is 0 for a run that the order does not sway."
-        )
-        return [self.score_table(runs, "Accuracy and position", caption)]
 
 
 COMPARISON = Comparison()

@@ -13,7 +13,7 @@ from supmimic.tasks.differential import case_order
 from supmimic.tasks.edits import Case, Edit, Editor, Swap, left_out, swap_of
 from supmimic.tasks.finding_task import Couple, FindingTask, Search, topic_of, trap_of
 from supmimic.tasks.findings import Catalogue
-from supmimic.tasks.task import Item, Measure, new_id
+from supmimic.tasks.task import Item, new_id
 
 ORDER = "contrast_order"
 ROLES = ("original", "edited")
@@ -28,7 +28,7 @@ class Contrast(FindingTask):
         "A real record and one edit of it, each asked about two findings. The edit turns one on "
         "and the other off."
     )
-    by_finding, table_title = ("acc_contrast",), "Two findings, traded"
+    by_finding = ("acc_contrast",)
 
     def swaps(self, name: str, catalogue: Catalogue) -> list[Swap]:
         return [swap_of(catalogue.findings[name].concepts, catalogue)]
@@ -89,13 +89,6 @@ class Contrast(FindingTask):
 
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         return {ORDER: graded.case_share(case_order(), self.asked, self.size)}
-
-    def measures(self) -> dict[str, Measure]:
-        meaning = (
-            "Cases in which each record’s own finding gets more log-odds than the reverse. A tie "
-            "counts half, so an answer that ignores the question or the record scores 0.5."
-        )
-        return {ORDER: Measure("Contrast order", meaning, 0.5)} | super().measures()
 
 
 CONTRAST = Contrast()

@@ -11,7 +11,7 @@ from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.grading import DECLINED, VALID, GradedAnswers, in_order
 from supmimic.store import Benchmark
 from supmimic.tasks.tables import Panel, Plot, Scored, Series, Table, per_run
-from supmimic.tasks.task import Item, Measure, PairTask, Task
+from supmimic.tasks.task import Item, PairTask, Task
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Anchor
@@ -69,20 +69,6 @@ class Divergence(PairTask):
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         lead = pl.col("p_yes").first() - pl.col("p_yes").last()
         return {ORDER: graded.case_share(in_order(lead), self.asked, self.size)}
-
-    def measures(self) -> dict[str, Measure]:
-        return super().measures() | {
-            "ddt_both_yes": Measure("Both yes", "DDT pairs with yes for both.", 0.25, True),
-            "ddt_both_no": Measure("Both no", "DDT pairs with no for both.", 0.25, True),
-            "ddt_reversed": Measure("Reversed", "DDT pairs with both answers wrong.", 0.25, True),
-            UNDECIDED: Measure("Undecided pairs", "DDT pairs with a “Cannot tell”.", None, True),
-            INVALID: Measure("Invalid pairs", "DDT pairs with an invalid answer.", None, True),
-            ORDER: Measure(
-                "DDT pairs in order",
-                "DDT pairs whose sick patient gets the higher probability. A tie counts half.",
-                0.5,
-            ),
-        }
 
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[Table]:
         others = *MISTAKES, INVALID, UNDECIDED

@@ -11,7 +11,7 @@ from supmimic.tasks import findings
 from supmimic.tasks.edits import Answers, Case, Edit, Editor, Swap, swap_of
 from supmimic.tasks.finding_task import FindingTask, Search, topic_of, trap_of
 from supmimic.tasks.findings import MISLEADS, Catalogue
-from supmimic.tasks.task import Item, Measure, new_id
+from supmimic.tasks.task import Item, new_id
 
 ORIGINAL, FLIPPED, MISLEADING = "original", "flipped", "misleading"
 ORDER, FLIP, HOLD = "counterfactual_order", "counterfactual_flip", "counterfactual_hold"
@@ -25,7 +25,7 @@ class Counterfactual(FindingTask):
         "A finding that the record itself decides, asked of a real record, of the same with the "
         "deciding evidence swapped, and of the same with misleading evidence swapped in."
     )
-    by_finding, table_title = (ORDER, FLIP, HOLD, TRAP), "Flipping and holding"
+    by_finding = (ORDER, FLIP, HOLD, TRAP)
 
     def swaps(self, name: str, catalogue: Catalogue) -> list[Swap]:
         """The one that flips, and those that mislead about a no and about a yes."""
@@ -75,32 +75,12 @@ class Counterfactual(FindingTask):
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         """Unless both have a probability, the answers stand in, with an invalid one midway."""
         p_yes = pl.when(VALID).then("p_yes")
-        in_words = SAID
         leads = [
             belief.filter(ROLE != MISLEADING, SICK).first()
             - belief.filter(ROLE != MISLEADING, ~SICK).first()
-            for belief in (p_yes, in_words)
+            for belief in (p_yes, SAID)
         ]
         return {ORDER: graded.case_share(in_order(pl.coalesce(leads)), self.asked, self.size)}
-
-    def measures(self) -> dict[str, Measure]:
-        return {
-            ORDER: Measure(
-                "Flips in order",
-                "Cases whose probability moves the right way when the deciding evidence is "
-                "swapped. A tie counts half. A yes is usually the sicker record, so this can be "
-                "earned in part without the question.",
-                0.5,
-            ),
-            FLIP: Measure("Flip", "The original and the flipped record both right.", 0.25),
-            HOLD: Measure("Hold", "The original and the misleading record both right.", 0.25),
-            TRAP: Measure(
-                "Trap rate",
-                "Wrong on the misleading record, among cases right on the original.",
-                None,
-                True,
-            ),
-        } | super().measures()
 
 
 COUNTERFACTUAL = Counterfactual()

@@ -22,7 +22,7 @@ from supmimic.stats.grading import (
 )
 from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.tables import Scored
-from supmimic.tasks.task import Item, Measure, Mined, Task, new_id
+from supmimic.tasks.task import Item, Mined, Task, new_id
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
@@ -75,21 +75,10 @@ class Differential(Task):
     def probability_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         return {ORDER: graded.case_share(case_order(), self.asked, self.size)}
 
-    def measures(self) -> dict[str, Measure]:
-        meaning = (
-            "Cases in which matching each patient with their own diagnosis gets more log-odds "
-            "than the reverse. A tie counts half."
-        )
-        return {ORDER: Measure("Differential order", meaning, 0.5)} | super().measures()
-
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        explained = (
-            "A case is in order when the two true answers together get more "
-            "log-odds than the two false ones. An answer that ignores the record or the question "
-            "ties, and scores exactly 0.5. A coin gets all four right in 1 case of 16."
-        )
+        scores = self.score_table(runs)
         if benchmark.rivals.height:
-            explained += (
+            scores.caption += (
                 f" {self._rival_share(benchmark):.0%} of the cases set rivals against each "
                 "other: causes of one presenting problem, by a model-labelled table."
             )
@@ -108,7 +97,7 @@ class Differential(Task):
             ],
             patient_counts=["cases"],
         )
-        return [self.score_table(runs, "Crossed cases", explained), confusions]
+        return [scores, confusions]
 
     def _rival_share(self, benchmark: Benchmark) -> float:
         asks = pl.col("diagnosis_id")

@@ -12,7 +12,7 @@ import polars as pl
 from supmimic._util.hashes import random_stream
 from supmimic.errors import SupmimicError
 from supmimic.settings import Settings
-from supmimic.stats.bootstrap import Estimate, cells
+from supmimic.stats.bootstrap import cells
 from supmimic.stats.grading import CHOSEN, RIGHT, SICK, VALID, GradedAnswers, by_cluster, grade
 from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks import findings
@@ -51,7 +51,6 @@ class FindingTask(Task):
         "record shows it, from 0 to 1).",
     }
     by_finding: ClassVar[tuple[str, ...]]  # the metrics that are broken down; the first is drawn
-    table_title: ClassVar[str]
 
     def swaps(self, name: str, catalogue: Catalogue) -> list[Swap]:
         """Those that each of a finding's cases makes."""
@@ -147,7 +146,6 @@ class FindingTask(Task):
         asked = benchmark.topics.join(
             benchmark.items.filter(self.asked), on="diagnosis_id", how="semi", maintain_order="left"
         )
-        answered = [run for run in runs if self.name in run.graded.answers["task"]]
         skipped = benchmark.skipped.filter(self.asked).select(
             finding="diagnosis_id",
             reason="reason",
@@ -156,15 +154,14 @@ class FindingTask(Task):
         )
         drawn = self.by_finding[0]
         series = [Series(drawn, f"Needs {words}", {"values": words}) for words in VALUES]
-        caption = "A rule that reads the record scores 1. The findings are model-labelled."
         return [
-            self.score_table(runs, self.table_title, caption),
+            self.score_table(runs),
             Table(
                 name=f"{self.name}_values",
                 title=f"{self.label} by how many values a finding needs",
                 caption="A score that falls as the values grow in number shows combinatorial "
                 "neglect. Intervals are over findings, so a group with one has none.",
-                rows=[row for run in answered for row in self._by_values(run, asked)],
+                rows=[row for run in runs for row in self._by_values(run, asked)],
                 plots=[Plot("dots", [Panel("", series, chance=0.5)])],
             ),
             StudyTable(
@@ -173,14 +170,14 @@ class FindingTask(Task):
                 caption="A near miss meets every part of a finding but one. An uncorrected value "
                 "points away from the computed one. A later reading shows what the first does "
                 "not. Hold each row against the plain records with the same right answer.",
-                rows=[row for run in answered for row in self._by_trap(run)],
+                rows=[row for run in runs for row in self._by_trap(run)],
                 patient_counts=["items"],
             ),
             StudyTable(
                 name=f"{self.name}_findings",
                 title="By finding",
                 caption="Each row rests on few cases, so the best and worst owe much to chance.",
-                rows=[row for run in answered for row in self._by_finding(run, asked)],
+                rows=[row for run in runs for row in self._by_finding(run, asked)],
                 patient_counts=["cases"],
                 csv_only=["finding"],
             ),
@@ -199,9 +196,6 @@ class FindingTask(Task):
             "follows from the record by a fixed criterion, and not from a label."
         ]
 
-    def _estimates(self, graded: GradedAnswers) -> dict[str, Estimate]:
-        return self.probability_metrics(graded) | self.answer_metrics(graded)
-
     def _by_values(self, run: Scored, asked: pl.DataFrame) -> Iterator[Row]:
         whole = _one_finding_a_case(run.graded)
         groups = asked.group_by(pl.col("values").clip(upper_bound=3)).agg("diagnosis_id")
@@ -209,7 +203,8 @@ class FindingTask(Task):
             graded = whole.where(pl.col("diagnosis_id").is_in(topics))
             if count := graded.answers["diagnosis_id"].n_unique():
                 row: Row = {"run": run.label, "values": VALUES[values - 1], "findings": count}
-                yield row | cells(self._estimates(graded), self.by_finding)
+                found = self.probability_metrics(graded) | self.answer_metrics(graded)
+                yield row | cells(found, self.by_finding)
 
     def _by_trap(self, run: Scored) -> Iterator[Row]:
         graded = _one_finding_a_case(run.graded)

@@ -20,7 +20,7 @@ from supmimic.store import Benchmark, StudyTable
 from supmimic.store.schemas import GRID_COLUMNS
 from supmimic.tasks.core import DDT
 from supmimic.tasks.tables import Plot, Scored, Table, panels_of
-from supmimic.tasks.task import Measure, Mined, SharedTable, Task
+from supmimic.tasks.task import Mined, SharedTable, Task
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
@@ -97,40 +97,13 @@ class Grid(Task):
             .cast({"first": pl.String, "second": pl.String})
         )
 
-    def measures(self) -> dict[str, Measure]:
-        meanings = {
-            ORDER: (
-                "Grid order",
-                "Take two diagnoses, and two patients who have one each. How often a run’s "
-                "log-odds favour the right match over the swapped one, averaged over every two "
-                "diagnoses. A tie counts half.",
-            ),
-            RIVAL_ORDER: (
-                "Rival order",
-                "Grid order for causes of one presenting problem, such as shock.",
-            ),
-            LOOKALIKE_ORDER: (
-                "Look-alike order",
-                "Grid order for patients who are nearer than θ on both diagnoses’ top features.",
-            ),
-            self.accuracy: (
-                "Grid accuracy",
-                "The mean of the sick and the healthy recall on the grid’s single answers.",
-            ),
-        }
-        return {metric: Measure(*words, 0.5) for metric, words in meanings.items()}
-
     def metrics_for(self, table: SharedTable, items: pl.DataFrame) -> Sequence[str]:
         if table in ("leaderboard", "leaderboard.csv", "sweep"):
             return ORDERS
         return super().metrics_for(table, items)
 
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        caption = (
-            "An answer that ignores the record or the question ties, and scores exactly 0.5 on "
-            "each order. Their intervals are over patients, and hold for these diagnoses."
-        )
-        return [self.score_table(runs, "Every crossed case", caption), self._pairs(benchmark, runs)]
+        return [self.score_table(runs), self._pairs(benchmark, runs)]
 
     def _pairs(self, benchmark: Benchmark, runs: Sequence[Scored]) -> Table:
         places, rows = _places(benchmark.items.filter(self.asked)), []
@@ -163,15 +136,6 @@ class Grid(Task):
             plots=[Plot("matrix", panels_of(ORDER, chance=0.5), about=about)],
             points=True,
         )
-
-    def methods(self, benchmark: Benchmark) -> list[str]:
-        grid = benchmark.settings.grid
-        return [
-            f"The grid drew {grid.per_diagnosis} positives of each diagnosis, and asked them about "
-            f"blocks of at most {grid.width} diagnoses. The intervals of its orders came from the "
-            "jackknife over patients, and hold for these diagnoses. In them, an invalid answer "
-            "lay midway between yes and no."
-        ]
 
 
 def _places(cells: pl.DataFrame) -> dict[str, int]:

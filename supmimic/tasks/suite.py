@@ -54,94 +54,6 @@ ORDERS = {
     "a positive",
 }
 RELIABILITY_BINS = 10
-MEASURES = {
-    "balanced_score": Measure(
-        "Balanced score",
-        "Accuracy with sick and healthy patients weighted equally, averaged over BA, DDT, and DCT "
-        "with its control.",
-        0.5,
-    ),
-    "srs": Measure(
-        "SRS",
-        "The SUP-MIMIC paper’s main score: BA accuracy times the geometric mean of the "
-        "shares of DDT and DCT pairs right.",
-        0.125,
-        caveat="This benchmark lacks healthy patients in BA or a control for DCT, so it ranks by "
-        "SRS. A lean towards yes raises the paper’s scores: read them beside the baselines.",
-    ),
-    "srs_pointwise": Measure("SRS, pointwise", "SRS from single answers instead of pairs.", 0.25),
-    "adr": Measure(
-        "ADR", "The mean of BA accuracy and the shares of DDT and DCT pairs right.", 1 / 3
-    ),
-    "sick_recall": Measure(
-        "Sick recall", "The share of patients with the diagnosis who get a yes.", 0.5
-    ),
-    "healthy_recall": Measure(
-        "Healthy recall", "The share of patients without the diagnosis who get a no.", 0.5
-    ),
-    "missed_diagnosis_rate": Measure(
-        "Missed diagnoses", "The share of patients with the diagnosis who get no yes.", 0.5, True
-    ),
-    "false_alarm_rate": Measure(
-        "False alarms",
-        "The share of patients without the diagnosis who do not get a no.",
-        0.5,
-        True,
-    ),
-    "recall_gap": Measure(
-        "Recall gap", "Healthy minus sick recall. Above 0, answers lean towards no.", 0, ideal=0
-    ),
-    "balanced_accuracy": Measure(
-        "Balanced accuracy", "The mean of the sick and the healthy recall.", 0.5
-    ),
-    "precision": Measure(
-        "Precision",
-        "The share who are sick among those who get a yes. Chance is the share of sick patients.",
-    ),
-    "average_precision": Measure(
-        "Average precision",
-        "The share who are sick among those who get a yes, averaged over "
-        "thresholds. Chance is the share of sick patients.",
-    ),
-    "brier": Measure(
-        "Brier score", "The mean squared gap between the probability and the truth.", 0.25, True
-    ),
-    "auc": Measure(
-        "AUC",
-        "Area under the ROC curve: how often a sick patient gets a higher probability than a "
-        "healthy one.",
-        0.5,
-    ),
-    "auc_macro": Measure("AUC within diagnosis", "The mean of each diagnosis’s own AUC.", 0.5),
-    "eer": Measure(
-        "EER",
-        "Equal error rate: that at the threshold where misses and false alarms are as common.",
-        0.5,
-        True,
-    ),
-    "unscored_rate": Measure(
-        "Unscored rate", "The share of the core tasks’ answers without a probability.", None, True
-    ),
-    "invalid_rate": Measure(
-        "Invalid rate, core tasks",
-        "The share of the core tasks’ answers that are not yes, no or “Cannot tell”.",
-        None,
-        True,
-    ),
-    "drop_ddt": Measure("Drop to DDT", "Accuracy on BA minus that on DDT.", 0, True),
-    "drop_dct": Measure("Drop to DCT", "Accuracy on BA minus that on DCT.", 0, True),
-    "drop_dct_with_control": Measure(
-        "Drop to DCT with control",
-        "Balanced accuracy on BA minus that on DCT with control.",
-        0,
-        True,
-    ),
-} | {
-    f"balanced_{name}": Measure(
-        f"{label}, balanced accuracy", "The mean of the sick and the healthy recall.", 0.5
-    )
-    for name, (label, _) in PARTS.items()
-}
 
 
 class Suite(Scorer):
@@ -210,9 +122,8 @@ class Suite(Scorer):
         return found
 
     def measures(self) -> dict[str, Measure]:
-        return MEASURES | {
-            key: each for task in self.tasks for key, each in task.measures().items()
-        }
+        own = {key: each for task in self.tasks for key, each in task.measures().items()}
+        return super().measures() | own
 
     def metrics_for(self, table: SharedTable, items: pl.DataFrame) -> Sequence[str]:
         if table == "terminal":
@@ -255,9 +166,7 @@ class Suite(Scorer):
         scored = [run for run in runs if run.graded.where(self.asked).has_probabilities]
         tables = [*_summaries(runs), *DDT.tables(benchmark, runs), *_probabilities(scored)]
         # Some need a task that the benchmark does not ask.
-        return [
-            table for table in tables if any(float in map(type, r.values()) for r in table.rows)
-        ]
+        return [t for t in tables if any(float in map(type, row.values()) for row in t.rows)]
 
     def claims(self, run: Scored) -> dict[str, bool]:
         """Each is made only where its interval leaves out zero."""

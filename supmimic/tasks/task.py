@@ -1,12 +1,14 @@
 """What a task is, and all that other code may ask of one. docs/extending.md has an example."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
 from supmimic.mining import PairRule
@@ -90,9 +92,14 @@ class Scorer:
         """Whether a row of items or answers is of this task."""
         return pl.col("task") == self.name
 
+    @property
+    def words(self) -> dict[str, Any]:
+        """Its entry in eval/scores.toml, if it is shipped."""
+        return _shipped_words().get(self.name, {})
+
     def measures(self) -> dict[str, Measure]:
         """The words for each of its metrics. The first is its lead metric."""
-        raise NotImplementedError
+        return {key: Measure(**each) for key, each in self.words.get("metrics", {}).items()}
 
     def answer_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         """The metrics of the answers. `graded` may hold other tasks' answers too."""
@@ -129,12 +136,16 @@ class Scorer:
 
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> Sequence[StudyTable]:
         """Its tables in the report. A `Table` can also have figures."""
-        return [self.score_table(runs, self.label, self.description)]
+        return [self.score_table(runs)]
 
-    def score_table(self, runs: Sequence[Scored], title: str, caption: str) -> Table:
+    def score_table(self, runs: Sequence[Scored], title: str = "", caption: str = "") -> Table:
         """Every metric of its own, with a row for each run."""
-        rows = per_run(runs, *self.measures())
-        return Table(name=self.name, title=title, caption=caption, rows=rows)
+        return Table(
+            name=self.name,
+            title=title or self.words.get("title", self.label),
+            caption=caption or self.words.get("caption", self.description),
+            rows=per_run(runs, *self.measures()),
+        )
 
     def claims(self, run: Scored) -> dict[str, bool]:
         """Sentences that the report may say of runs, and whether this run bears each out."""
@@ -146,7 +157,8 @@ class Scorer:
 
     def methods(self, benchmark: Benchmark) -> list[str]:
         """Its sentences for methods.md, beyond its description."""
-        return []
+        text = self.words.get("methods")
+        return [text.format(settings=benchmark.settings)] if text else []
 
 
 class Task(Scorer):
@@ -293,10 +305,11 @@ class Task(Scorer):
             meaning = f"The share of the {self.label} task’s {self.unit} with every answer right."
             heading = f"{self.label} {self.unit} right"
             found[self.case_accuracy] = Measure(heading, meaning, self.chance**self.size)
-        return found
+        own = super().measures()
+        return own | {key: each for key, each in found.items() if key not in own}
 
     def item_counts(self, graded: GradedAnswers, metric: str) -> pl.DataFrame:
-        if self.size == 1 or metric == self.accuracy:
+        if self.size == 1 or metric == self.accuracy != self.case_accuracy:
             return graded.where(self.asked).item_counts()
         # A case on two diagnoses counts whole for both.
         by_diagnosis = self._whole_cases(graded).group_by("diagnosis_id")
@@ -341,6 +354,11 @@ class PairTask(Task):
             firsts, seconds = firsts[0:count:2], firsts[1:count:2]
         for first, second in zip(firsts[:RANDOM_PAIRS], seconds, strict=False):
             yield from self.items(diagnosis_id, first, second, None)
+
+
+@cache
+def _shipped_words() -> dict[str, Any]:
+    return read_toml(shipped("eval", "scores.toml"))
 
 
 def item_table(items: Iterable[Item]) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.choice import CHOICE, Choice
 from supmimic.tasks.panels import Panels
 from supmimic.tasks.tables import Plot, Row, Scored, Table, panels_of
-from supmimic.tasks.task import MAX_CHOICES, Item, Measure, Mined, Turn
+from supmimic.tasks.task import MAX_CHOICES, Item, Mined, Turn
 
 if TYPE_CHECKING:
     from supmimic.mining.anchors import Pool
@@ -68,25 +68,8 @@ class Workup(Choice):
         panels = self._share(graded, COUNT / MAX_PANELS, self.asked) * MAX_PANELS
         return super().answer_metrics(graded) | {PANELS: replace(panels, is_linear=True)}
 
-    def measures(self) -> dict[str, Measure]:
-        accuracy, *others = super().measures().items()
-        others = [
-            (key, each._replace(heading=f"Workup: {each.heading.lower()}")) for key, each in others
-        ]
-        panels = Measure(
-            "Panels ordered",
-            "How many panels are ordered for a patient of the Workup task, on average. One that "
-            "was not measured counts too. Fewer is better only at the same accuracy.",
-            lower_is_better=True,
-        )
-        return dict([accuracy, (PANELS, panels), *others])
-
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[StudyTable]:
-        caption = (
-            "An answer that ignores the record scores exactly 0.25, whatever it orders. The "
-            "intervals are over cases of four patients, and hold for these diagnoses."
-        )
-        scores = self.score_table(runs, "Accuracy against panels ordered", caption)
+        scores = self.score_table(runs)
         about = "Higher and further left is better. The dotted line is chance."
         accuracy = panels_of(self.accuracy, chance=self.chance)
         scores.plots = [Plot("points", accuracy, PANELS, about=about)]
@@ -123,14 +106,6 @@ class Workup(Choice):
             f"Most workups end before any panel is ordered, and {lower},": costs and hasty,
             f"Where panels have to be ordered, {lower}": costs and not hasty,
         }
-
-    def methods(self, benchmark: Benchmark) -> list[str]:
-        return [
-            "In the Workup task, each turn ordered one panel or ended the case. A panel that was "
-            "not measured counted as ordered, and a derived value was shown once all its inputs "
-            "were. “Cannot tell” and an invalid reply ended the case, and counted as 0.25. The "
-            "intervals were over cases, and hold for these diagnoses."
-        ]
 
 
 def menu(columns: pl.DataFrame) -> list[str]:
