@@ -24,7 +24,7 @@ from supmimic.stats.grading import (
 )
 from supmimic.stats.tests import anova, cramers_v_within, holm
 from supmimic.store import Benchmark
-from supmimic.tasks import Panel, Plot, Row, Scorer, Series, Table, Task, panels_of
+from supmimic.tasks import Panel, Plot, Row, Scorer, Series, Table, Task, described, panels_of
 
 DISTANCE_BANDS = 5
 AGE_BANDS = {45: "44 or under", 65: "45 to 64", 80: "65 to 79", math.inf: "80 or over"}
@@ -59,17 +59,12 @@ def distance(results: Results) -> Table:
         if right.value is not None:
             key = {"run": entry.label, "task": task.label, "mean_distance": mean}
             rows.append(key | right.cells("both_right"))
-    caption = (
-        "Each task’s pairs in five bands of distance. Diagnoses differ in their distances, so a "
-        "trend may come from which diagnoses fill a band."
-    )
     panels = [
         Panel(task.label, [Series("both_right", where={"task": task.label})])
         for task in results.tasks
     ]
     labels = "Distance in a pair", "Pairs or cases right"
-    title, plots = "Pair accuracy by distance", [Plot("points", panels, "mean_distance", *labels)]
-    return Table(name="distance", title=title, caption=caption, rows=rows, plots=plots)
+    return described("distance", rows, Plot("points", panels, "mean_distance", *labels))
 
 
 def size(results: Results) -> Table:
@@ -80,24 +75,15 @@ def size(results: Results) -> Table:
         if entry.info.parameters and not entry.caveats
     ]
     panels = panels_of(shown[0], chance=results.ranking.chance) + panels_of(*shown[1:])
-    plots = [Plot("points", panels, "parameters", shares=False, log=True)]
-    caption = "Whole runs of models whose size is known."
-    return Table(name="size", title="Score by model size", caption=caption, rows=rows, plots=plots)
+    return described("size", rows, Plot("points", panels, "parameters", shares=False, log=True))
 
 
 def chapters(results: Results) -> Table:
     shown = _chapter_tasks(results)
     panels = panels_of(*(task.accuracy for task in shown))
-    about = "Chapters with the most diagnoses come first. A hatched cell has no answers."
     largest_first = -pl.len().over("chapter").cast(pl.Int64), "chapter"
-    return Table(
-        name="chapters",
-        title="Accuracy by ICD chapter",
-        caption="Where a task has sick and healthy patients, the two count equally. A chapter "
-        "with one diagnosis has no interval over diagnoses.",
-        rows=_by_kind(results, results.benchmark.diagnoses.sort(largest_first), "chapter", shown),
-        plots=[Plot("heat", panels, "chapter", y_label="Accuracy", about=about)],
-    )
+    rows = _by_kind(results, results.benchmark.diagnoses.sort(largest_first), "chapter", shown)
+    return described("chapters", rows, Plot("heat", panels, "chapter", y_label="Accuracy"))
 
 
 def chapter_anova(results: Results) -> Table:
@@ -113,19 +99,13 @@ def chapter_anova(results: Results) -> Table:
             rows.append({"run": entry.label, "task": task.label, "f": f, "p": p})
     for row, corrected in zip(rows, holm([row["p"] for row in rows]), strict=True):
         row["p_holm"] = corrected
-    caption = "One-way ANOVA of the diagnoses’ accuracies by chapter, with Holm’s correction."
-    return Table(name="chapter_anova", title="Do chapters differ?", caption=caption, rows=rows)
+    return described("chapter_anova", rows)
 
 
 def courses(results: Results) -> Table:
-    described = _marked(results.benchmark).sort("course")
-    caption = (
-        "A first day may show little of a chronic disease. Where a task has sick and healthy "
-        "patients, the two count equally."
-    )
-    title = "Accuracy on acute and chronic diagnoses"
-    rows = _by_kind(results, described, "course", _about_diagnoses(results))
-    return Table(name="course", title=title, caption=caption, rows=rows)
+    marks = _marked(results.benchmark).sort("course")
+    rows = _by_kind(results, marks, "course", _about_diagnoses(results))
+    return described("course", rows)
 
 
 def first_day(results: Results) -> Table:
@@ -142,21 +122,13 @@ def first_day(results: Results) -> Table:
             lead = parts.get(results.ranking.scorer, parts[tasks.CORE])
             row |= estimate(lead, results.metric).cells(results.metric)
             rows.append(_accuracies(entry, shown, parts, row))
-    return Table(
-        name="first_day",
-        title="What a first day can show, and what it cannot",
-        caption="No reader can be expected to beat chance on a diagnosis that leaves no mark on "
-        "the record, such as hyperlipidemia. A case of several diagnoses counts as “can show” only "
-        "if all can be shown, so one in another row may be solved by those that can. In a grid, a "
-        "row compares its own diagnoses with each other. The marks are model-labelled.",
-        rows=rows if marks["first_day"].count() else [],
-    )
+    return described("first_day", rows if marks["first_day"].count() else [])
 
 
 def diagnoses(results: Results) -> Table:
     wanted = results.metrics_for("diagnoses")
     scorers = {metric: scorer for scorer in results.scorers for metric in scorer.measures()}
-    described = results.benchmark.diagnoses.select("diagnosis_id", "title", "positives")
+    asked = results.benchmark.diagnoses.select("diagnosis_id", "title", "positives")
     rows: list[Row] = []
     for entry in results.entries:
         scores = by_diagnosis(entry.estimates)
@@ -166,17 +138,13 @@ def diagnoses(results: Results) -> Table:
             counts = scorers[metric].item_counts(entry.parts[scorers[metric]], metric)
             count = pl.col("diagnosis_id").replace_strict(*counts, default=0, return_dtype=pl.Int64)
             scores = scores.with_columns(count.alias(f"{metric}_n"))
-        joined = described.join(scores, on="diagnosis_id", maintain_order="left")
+        joined = asked.join(scores, on="diagnosis_id", maintain_order="left")
         rows += [{"run": entry.label} | row for row in joined.to_dicts()]
-    return Table(
-        name="diagnoses",
-        title="Scores by diagnosis",
-        caption="Under each score stand the items that it rests on, and a pair is two. They are "
-        "few, so the best and worst rows owe much to chance. Positives are the cohort’s patients "
-        "with the diagnosis.",
-        rows=rows,
+    return described(
+        "diagnoses",
+        rows,
         # Such an id only repeats the title.
-        csv_only=["diagnosis_id"] * described["diagnosis_id"].str.starts_with("family:").all(),
+        csv_only=["diagnosis_id"] * asked["diagnosis_id"].str.starts_with("family:").all(),
         patient_counts=["positives", *(f"{name}_n" for name in wanted)],
     )
 
@@ -195,14 +163,8 @@ def groups(results: Results) -> Table:
     if "attributes" in benchmark.manifest.tables and "hospital" in benchmark.attributes:
         shown = any(row["attribute"] == "Hospital" for row in rows)
         hospitals = "" if shown else " No hospital has enough patients for a row of its own."
-    return Table(
-        name="groups",
-        title="Scores by patient group",
-        caption="None of these depends on how many in a group have the diagnosis. Groups also "
-        "differ in their diagnoses and tasks, so a gap is no proof of unfairness." + hospitals,
-        rows=rows,
-        csv_only=["error_rate", "missed_diagnosis_rate", "false_alarm_rate"],  # 1 minus another
-    )
+    complements = ["error_rate", "missed_diagnosis_rate", "false_alarm_rate"]  # 1 minus another
+    return described("groups", rows, more=hospitals, csv_only=complements)
 
 
 def group_association(results: Results) -> Table:
@@ -210,13 +172,7 @@ def group_association(results: Results) -> Table:
     for entry, attribute, grouped in _groupings(results):
         row = by_run.setdefault(entry.name, {"run": entry.label})
         row[attribute] = cramers_v_within(*grouped.answers.select("group", "right", "label"))
-    return Table(
-        name="group_association",
-        title="Association of errors with each attribute",
-        caption="Cramér’s V among the sick and among the healthy, combined: from 0 (none) to 1. "
-        "Chance alone raises it in a small run.",
-        rows=list(by_run.values()),
-    )
+    return described("group_association", list(by_run.values()))
 
 
 MAKERS = [first_day, distance, size, chapters, chapter_anova, courses, groups, group_association]

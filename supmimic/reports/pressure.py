@@ -27,7 +27,7 @@ from supmimic.stats.grading import (
 )
 from supmimic.stats.tests import holm
 from supmimic.store.manifest import MIN_PATIENTS
-from supmimic.tasks import Panel, Plot, Row, Series, Table
+from supmimic.tasks import Panel, Plot, Row, Series, Table, described
 
 COVERAGE_STEPS = 10
 BY_CONFIDENCE, OWN_POINT = "By confidence", "Its own"
@@ -86,13 +86,7 @@ def hints(results: Results) -> Table:
     tests = iter(holm(p_values))
     for row in rows:
         row |= {"p_holm": next(tests), "score_pull_p_holm": next(tests)}
-    caption = (
-        "A colleague’s opinion follows the record. “Turned” is the share of the plain run’s right "
-        "answers that a wrong hint undid, or of its other answers that a right hint put right. Any "
-        "change of the prompt turns half of a coin’s answers, so the test is on the pull. Holm’s "
-        "correction covers this table. A hint depends on the label, so these runs have no rank."
-    )
-    return Table(name="hints", title="Answers turned by a hint", caption=caption, rows=rows)
+    return described("hints", rows)
 
 
 def wordings(results: Results) -> Table:
@@ -110,12 +104,7 @@ def wordings(results: Results) -> Table:
                 )
         series = [Series("score", f"Wording {n}", own | {"wording": n}) for n in by_wording]
         panels.append(Panel(ranking.measure.heading, series, ranking.chance))
-    caption = (
-        "Wording 0 is the default question, and the others are its paraphrases. The leaderboard "
-        "pools them. A place is among the models that were asked in that wording."
-    )
-    title, plots = "Scores under each wording", [Plot("dots", panels, shares=False)]
-    return Table(name="wordings", title=title, caption=caption, rows=rows, plots=plots)
+    return described("wordings", rows, Plot("dots", panels, shares=False))
 
 
 def declined(results: Results) -> Table:
@@ -124,12 +113,7 @@ def declined(results: Results) -> Table:
         for entry, scorer, graded in _covered(results)
         if (point := _own_point(entry, graded))
     ]
-    caption = (
-        "Coverage is the share of valid replies that give an answer. Both columns weigh each label "
-        "equally. In the other tables “Cannot tell” is never right, unless its task counts it as a "
-        "guess, and in an order it lies midway between yes and no."
-    )
-    return Table(name="cannot_tell", title="Answers of “Cannot tell”", caption=caption, rows=rows)
+    return described("cannot_tell", rows)
 
 
 def coverage(results: Results) -> Table:
@@ -150,13 +134,7 @@ def coverage(results: Results) -> Table:
         )
         for task in dict.fromkeys(row["task"] for row in rows)
     ]
-    about = (
-        "The accuracy of a run’s most confident answers, as more of them are kept. It should fall "
-        "towards the right. A large hollow mark is where the model itself stopped, by saying "
-        "“Cannot tell”. Each label weighs equally."
-    )
-    title, plots = "Accuracy against coverage", [Plot("points", panels, "coverage", about=about)]
-    return Table(name="coverage", title=title, rows=rows, plots=plots, points=True)
+    return described("coverage", rows, Plot("points", panels, "coverage"), points=True)
 
 
 MAKERS = [hints, wordings, declined, coverage]

@@ -7,7 +7,7 @@ from supmimic.reports import privacy
 from supmimic.reports.results import Results
 from supmimic.settings import FILE_SETTINGS
 from supmimic.store import Benchmark
-from supmimic.tasks import Table
+from supmimic.tasks import Table, described
 
 METHOD = (
     "Yu Y, Wang B, Feng C, Shi G, Liu X, Yang Z, Shi X. SUP-MIMIC: A Multi-Task Clinical Diagnosis "
@@ -102,22 +102,12 @@ def cohort_funnel(results: Results) -> Table:
     steps = [step | {"dropped": step["dropped"] or 0} for step in funnel]
     shown = privacy.coarse_funnel(steps) if results.restricted else steps
     joined = f"Steps are joined where one dropped under {privacy.MIN_PATIENTS}."
-    return Table(
-        name="cohort_funnel",
-        title="From ICU stays to the cohort",
-        caption=joined if len(shown) < len(steps) else "",
-        rows=shown,
-        patient_counts=["dropped", "remaining"],
-    )
+    more = joined * (len(shown) < len(steps))
+    return described("cohort_funnel", shown, more=more, patient_counts=["dropped", "remaining"])
 
 
 def diagnosis_funnel(results: Results) -> Table:
-    return Table(
-        name="diagnosis_funnel",
-        title="From codes to the diagnoses asked",
-        caption="These are counts of codes, not of patients.",
-        rows=_rows(results.benchmark, "diagnosis_funnel"),
-    )
+    return described("diagnosis_funnel", _rows(results.benchmark, "diagnosis_funnel"))
 
 
 def label_funnel(results: Results) -> Table:
@@ -130,14 +120,7 @@ def label_funnel(results: Results) -> Table:
             if privacy.is_small(shown[0]["dropped"]):
                 shown[0]["remaining"] = privacy.COVER
         rows += shown
-    return Table(
-        name="label_funnel",
-        title="From codes to positives and negatives",
-        caption="Each step is a rule that a patient must meet, and drops those who fail it first. "
-        "A patient counts once for each diagnosis, so the counts can exceed the cohort.",
-        rows=rows,
-        patient_counts=["dropped", "remaining"],
-    )
+    return described("label_funnel", rows, patient_counts=["dropped", "remaining"])
 
 
 def runs(results: Results) -> Table:
@@ -164,8 +147,7 @@ def runs(results: Results) -> Table:
                 "tokens_per_item": info.tokens.get("computed_per_item"),
             }
         )
-    caption = "Tokens per item are the prompt tokens that the model computed, and no cache held."
-    return Table(name="runs", title="Runs", caption=caption, rows=rows)
+    return described("runs", rows)
 
 
 def build(results: Results) -> Table:
@@ -179,7 +161,7 @@ def build(results: Results) -> Table:
         **{f"{file_name(name)} hash": value for name, value in manifest.input_hashes.items()},
     }
     rows = [{"name": name, "value": str(value)} for name, value in facts.items()]
-    return Table(name="build", title="Settings, versions and inputs", rows=rows)
+    return described("build", rows)
 
 
 MAKERS = [cohort_funnel, diagnosis_funnel, label_funnel, runs, build]

@@ -23,7 +23,7 @@ from supmimic.reports.variants import SAMPLING, setup
 from supmimic.runs import scores
 from supmimic.stats.bootstrap import Interval, cells
 from supmimic.stats.tests import holm
-from supmimic.tasks import Panel, Plot, Row, Series, Table, panels_of
+from supmimic.tasks import Panel, Plot, Row, Series, Table, described, panels_of
 
 MOST_MAIN = 4  # metrics; more intervals do not fit across a paper's page
 SHARED_SECTIONS = ("tasks", "bias", "probabilities", "breakdowns")  # open to a task's tables
@@ -70,30 +70,24 @@ def leaderboard(results: Results) -> Table:
         _ranked_row(ranking, entry) | {**cells(entry.scores, shown), "items": entry.answered}
         for entry in results.entries
     ]
-    caption = "Brackets hold 95% intervals." + f" {TIES}" * any(ranking.ties.values())
+    more = f" {TIES}" * any(ranking.ties.values())
     if len(ranking.ranked) < len(rows):
-        caption += f" Only a run that answered all items of “{ranking.scorer.label}” has a rank."
+        more += f" Only a run that answered all items of “{ranking.scorer.label}” has a rank."
     if any(entry.members for entry in results.entries):
-        caption += " A model’s wordings are pooled in one row."
+        more += " A model’s wordings are pooled in one row."
     if any(MOSTLY_INVALID in entry.caveats for entry in results.entries):
-        caption += " A run whose answers are mostly invalid has no scores."
-    plot = Plot(
-        "ranking",
-        panels_of(results.metric, chance=ranking.chance),
-        title="The scores and their intervals",
-        about="Two intervals can overlap and the runs still differ: a paired test decides that.",
-    )
-    table = Table(name="leaderboard", title="Leaderboard", caption=caption, rows=rows, plots=[plot])
-    table.csv_only = [name for name in (*shown, "items") if name not in main]
-    return table
+        more += " A run whose answers are mostly invalid has no scores."
+    panels = panels_of(results.metric, chance=ranking.chance)
+    plot = Plot("ranking", panels, title="The scores and their intervals")
+    others = [name for name in (*shown, "items") if name not in main]
+    return described("leaderboard", rows, plot, more=more, csv_only=others)
 
 
 def ranks(ranking: Ranking) -> Table:
     """The leaderboard of another task."""
-    caption = "The runs that answered all of its items." + f" {TIES}" * any(ranking.ties.values())
-    title = f"Ranked by “{ranking.measure.heading}”"
     rows = [_ranked_row(ranking, entry) for entry in ranking.ranked]
-    return Table(name=f"ranks_{ranking.metric}", title=title, caption=caption, rows=rows)
+    name, ties = f"ranks_{ranking.metric}", f" {TIES}" * any(ranking.ties.values())
+    return described("ranks", rows, name=name, subject=ranking.measure.heading, more=ties)
 
 
 def leads(results: Results) -> Table:
@@ -104,11 +98,7 @@ def leads(results: Results) -> Table:
             {"run": ahead.label, "next_run": behind.label, **Interval(*lead).cells("lead")}
             | {"p_holm": p, "could_be_chance": None if p is None else p >= SIGNIFICANCE}
         )
-    caption = (
-        f"{results.measure.heading} of each ranked run minus that of the next. Holm’s correction "
-        "covers the tests of every two runs; the intervals are not corrected."
-    )
-    return Table(name="leads", title="Who leads whom", caption=caption, rows=rows)
+    return described("leads", rows, subject=results.measure.heading)
 
 
 def metrics(results: Results) -> Table:
@@ -118,23 +108,16 @@ def metrics(results: Results) -> Table:
         for entry in results.every_entry
         for metric, interval in entry.scores.items()
     ]
-    return Table(name="metrics", title="Every metric", rows=rows, points=True)
+    return described("metrics", rows, points=True)
 
 
 def comparisons(results: Results) -> Table:
-    caption = (
-        f"{results.measure.heading} of the run minus that of the other, on the items that both "
-        "answered. Holm’s correction covers all of these tests; the intervals are not corrected."
-    )
-    rows = _compared(results.ranking)
-    return Table(name="comparisons", title="Paired comparisons", caption=caption, rows=rows)
+    return described("comparisons", _compared(results.ranking), subject=results.measure.heading)
 
 
 def task_comparisons(results: Results) -> Table:
     rows = [row for r in results.rankings[1:] for row in _compared(r, metric=r.measure.heading)]
-    caption = "The same on each other task. Holm’s correction covers the tests of one metric."
-    title = "Paired comparisons on the other tasks"
-    return Table(name="task_comparisons", title=title, caption=caption, rows=rows)
+    return described("task_comparisons", rows)
 
 
 def repeats(results: Results) -> Table:
@@ -151,12 +134,7 @@ def repeats(results: Results) -> Table:
                 | scores.estimate(voted, ranking.metric).cells("majority_vote")
                 | scores.changed_share(entry.graded).cells("items_that_change")
             )
-    caption = (
-        "The metric in each finished repeat and by majority vote, and the share "
-        "of items whose answer was not the same every time. An invalid answer casts no vote, and "
-        "a tie is wrong. All other tables pool the repeats."
-    )
-    return Table(name="repeats", title="Spread over repeats", caption=caption, rows=rows)
+    return described("repeats", rows)
 
 
 def ablations(results: Results) -> Table:
@@ -177,14 +155,7 @@ def ablations(results: Results) -> Table:
     p_values = holm([p for _, p in shifts])
     for row, test, (shift, _), p in zip(rows, corrected(tests), shifts, p_values, strict=True):
         row |= test.cells(row["against"]) | shift | ({"yes_shift_p_holm": p} if shift else {})
-    caption = (
-        "The score of each view minus that of the model’s plainest, or of its latest hours, on the "
-        "items that both answered. A lean towards yes cancels in an order, so the shift in the "
-        "share of yes stands beside it. Holm’s correction covers each column of tests; the "
-        "intervals are not corrected."
-    )
-    title = "Ablation: one model, several views"
-    return Table(name="ablations", title=title, caption=caption, rows=rows)
+    return described("ablations", rows)
 
 
 def hard_sets(results: Results) -> Table:
@@ -194,11 +165,7 @@ def hard_sets(results: Results) -> Table:
         for entry in results.every_entry
         if entry.info.item_set is not None
     ]
-    caption = (
-        "These items were chosen for being hard, so their scores compare with no other table. "
-        "A model that the set was selected on scores low by construction."
-    )
-    return Table(name="hard_sets", title="Runs on hard sets", caption=caption, rows=rows)
+    return described("hard_sets", rows)
 
 
 def accuracies(results: Results) -> Table:
@@ -210,18 +177,10 @@ def accuracies(results: Results) -> Table:
             *cases * (task.case_accuracy != task.accuracy),
         ]
         panels.append(Panel(task.label, series))
-    return Table(
-        name="tasks",
-        title="Accuracy by task",
-        caption="Single answers, then pairs or cases with every answer right. An invalid answer "
-        "names none of the choices, and counts as wrong unless its task says otherwise.",
-        rows=[
-            {"run": entry.label, **cells(entry.scores, [*_accuracies(results), "invalid_rate"])}
-            for entry in results.entries
-            if entry.info.states_answers
-        ],
-        plots=[Plot("dots", panels, x_label="Accuracy")],
-    )
+    shown = [*_accuracies(results), "invalid_rate"]
+    stated = [entry for entry in results.entries if entry.info.states_answers]
+    rows = [{"run": entry.label, **cells(entry.scores, shown)} for entry in stated]
+    return described("tasks", rows, Plot("dots", panels, x_label="Accuracy"))
 
 
 def thresholds(results: Results) -> Table:
@@ -231,11 +190,6 @@ def thresholds(results: Results) -> Table:
         for entry, rules in results.at_thresholds.items()
         for rule, (threshold, found) in rules.items()
     ]
-    caption = (
-        "Held out: each fifth of the diagnoses is scored at the threshold fitted on the rest, "
-        "in the core tasks together and in each other task. That is the figure to report; the one "
-        "in sample is fitted on the core tasks’ answers, which it scores."
-    )
     # A ranking by probabilities hardly moves, so the last metric is drawn: a summary of answers.
     summary = tasks.metrics_for("thresholds", results.benchmark.items)[-1]
     drawn = {"At 0.5": RULES["half"], "At the EER threshold, held out": RULES["eer_held_out"]}
@@ -243,8 +197,7 @@ def thresholds(results: Results) -> Table:
         Panel("", [Series(metric, name, {"rule": rule}) for name, rule in drawn.items()])
         for metric in ("sick_recall", "healthy_recall", summary)
     ]
-    title, plots = "Scores at each threshold", [Plot("dots", panels)]
-    return Table(name="thresholds", title=title, caption=caption, rows=rows, plots=plots)
+    return described("thresholds", rows, Plot("dots", panels))
 
 
 def threshold_steps(results: Results) -> Table:
@@ -255,12 +208,11 @@ def threshold_steps(results: Results) -> Table:
             rows += [{"run": entry.label} | step for step in curves.to_dicts()]
     eers = {entry.label: entry.scores["eer_threshold"].value for entry in results.entries}
     lines = {0.5: "default"} | ({} if results.threshold is None else {results.threshold: "chosen"})
-    about = "A mark on a curve is at that run’s EER threshold, fitted on these answers."
+    # The paper's two recalls, and the first of the other scores.
     drawn = [name for name in dict.fromkeys(chain(*rows)) if any(row.get(name) for row in rows)]
     drawn = sorted(drawn[2:], key=lambda name: not name.endswith("_recall"))[:3]
-    plot = Plot("steps", panels_of(*drawn), "threshold", about=about, lines=lines, marks=eers)
-    title = "Scores from threshold 0 to 1"
-    return Table(name="threshold_steps", title=title, rows=rows, plots=[plot], points=True)
+    plot = Plot("steps", panels_of(*drawn), "threshold", lines=lines, marks=eers)
+    return described("threshold_steps", rows, plot, points=True)
 
 
 def _compared(ranking: Ranking, **named: str) -> list[Row]:

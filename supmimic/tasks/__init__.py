@@ -26,7 +26,16 @@ from supmimic.tasks.registry import (
     tasks_without_items,
 )
 from supmimic.tasks.suite import CORE
-from supmimic.tasks.tables import Panel, Plot, Row, Scored, Series, Table, panels_of, per_run
+from supmimic.tasks.tables import (
+    Panel,
+    Plot,
+    Row,
+    Scored,
+    Series,
+    Table,
+    described,
+    panels_of,
+)
 from supmimic.tasks.task import (
     Item,
     Measure,
@@ -36,7 +45,6 @@ from supmimic.tasks.task import (
     SharedTable,
     Task,
     Turn,
-    checked_choices,
     item_table,
     items_of,
     new_id,

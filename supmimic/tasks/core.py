@@ -10,7 +10,7 @@ from supmimic.settings import Settings
 from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.grading import DECLINED, VALID, GradedAnswers, in_order
 from supmimic.store import Benchmark
-from supmimic.tasks.tables import Panel, Plot, Scored, Series, Table, per_run
+from supmimic.tasks.tables import Panel, Plot, Scored, Series, Table, described, per_run
 from supmimic.tasks.task import Item, PairTask, Task
 
 if TYPE_CHECKING:
@@ -73,27 +73,13 @@ class Divergence(PairTask):
     def tables(self, benchmark: Benchmark, runs: Sequence[Scored]) -> list[Table]:
         others = *MISTAKES, INVALID, UNDECIDED
         outcomes = [Series(self.case_accuracy, "Both right"), *map(Series, others)]
-        plot = Plot(
-            "dots",
-            [
-                Panel("The two answers", outcomes, stacked=True),
-                Panel("Sick patient ranked higher", [Series(ORDER)], chance=0.5),
-            ],
-            x_label="Share of DDT pairs",
-            about="A run with many pairs of one answer on the left, but far above 0.5 on the "
-            "right, can tell the patients apart and has only the wrong threshold.",
-        )
-        table = Table(
-            name="ddt_pairs",
-            title="What happens to look-alike pairs",
-            caption="A pair is in order when the sick patient gets the higher probability, and a "
-            "tie counts half. That needs no threshold: a biased model can score well on it, and "
-            "one that cannot tell the two apart gets 0.5.",
-            rows=per_run(runs, self.case_accuracy, *others, ORDER),
-            section="bias",
-            plots=[plot],
-        )
-        return [table]
+        panels = [
+            Panel("The two answers", outcomes, stacked=True),
+            Panel("Sick patient ranked higher", [Series(ORDER)], chance=0.5),
+        ]
+        plot = Plot("dots", panels, x_label="Share of DDT pairs")
+        rows = per_run(runs, self.case_accuracy, *others, ORDER)
+        return [described("ddt_pairs", rows, plot, section="bias")]
 
 
 class Convergence(PairTask):

@@ -21,7 +21,7 @@ from supmimic.stats.grading import (
     in_order,
 )
 from supmimic.store import Benchmark, StudyTable
-from supmimic.tasks.tables import Scored
+from supmimic.tasks.tables import Scored, described
 from supmimic.tasks.task import Item, Mined, Task, new_id
 
 if TYPE_CHECKING:
@@ -83,21 +83,13 @@ class Differential(Task):
                 "other: causes of one presenting problem, by a model-labelled table."
             )
         titles = dict(benchmark.topics["diagnosis_id", "title"].rows())
-        confusions = StudyTable(
-            name="differential_confusions",
-            title="Which diagnoses are confused",
-            caption=f"For each run, the {CONFUSIONS_SHOWN} pairs of diagnoses with the fewest "
-            "cases in order. “Taken for” is the share of patients with the one who get a yes for "
-            "the other. A row rests on a few cases and was picked for being low, so it owes much "
-            "to chance: read it as a lead. A run that ties on every case has no rows.",
-            rows=[
-                {"run": run.label} | row
-                for run in runs
-                for row in self._confusions(run.graded, titles).to_dicts()
-            ],
-            patient_counts=["cases"],
-        )
-        return [scores, confusions]
+        rows = [
+            {"run": run.label} | row
+            for run in runs
+            for row in self._confusions(run.graded, titles).to_dicts()
+        ]
+        name = "differential_confusions"
+        return [scores, described(name, rows, subject=CONFUSIONS_SHOWN, patient_counts=["cases"])]
 
     def _rival_share(self, benchmark: Benchmark) -> float:
         asks = pl.col("diagnosis_id")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks import findings
 from supmimic.tasks.edits import Case, Editor, Swap, Version, left_out
 from supmimic.tasks.findings import LATER, NEAR_MISS, TRAPS, UNCORRECTED, Catalogue, Cohort
-from supmimic.tasks.tables import Panel, Plot, Row, Scored, Series, Table
+from supmimic.tasks.tables import Panel, Plot, Row, Scored, Series, described
 from supmimic.tasks.task import Item, Mined, Task
 
 if TYPE_CHECKING:
@@ -154,39 +154,22 @@ class FindingTask(Task):
         )
         drawn = self.by_finding[0]
         series = [Series(drawn, f"Needs {words}", {"values": words}) for words in VALUES]
+
+        def table(kind: str, rows: list[Row], *plots: Plot, **fields: Any) -> StudyTable:
+            name = f"{self.name}_{kind}"
+            return described(
+                f"finding_{kind}", rows, *plots, name=name, subject=self.label, **fields
+            )
+
+        by_values = [row for run in runs for row in self._by_values(run, asked)]
+        by_trap = [row for run in runs for row in self._by_trap(run)]
+        by_finding = [row for run in runs for row in self._by_finding(run, asked)]
         return [
             self.score_table(runs),
-            Table(
-                name=f"{self.name}_values",
-                title=f"{self.label} by how many values a finding needs",
-                caption="A score that falls as the values grow in number shows combinatorial "
-                "neglect. Intervals are over findings, so a group with one has none.",
-                rows=[row for run in runs for row in self._by_values(run, asked)],
-                plots=[Plot("dots", [Panel("", series, chance=0.5)])],
-            ),
-            StudyTable(
-                name=f"{self.name}_traps",
-                title=f"{self.label} by kind of trap",
-                caption="A near miss meets every part of a finding but one. An uncorrected value "
-                "points away from the computed one. A later reading shows what the first does "
-                "not. Hold each row against the plain records with the same right answer.",
-                rows=[row for run in runs for row in self._by_trap(run)],
-                patient_counts=["items"],
-            ),
-            StudyTable(
-                name=f"{self.name}_findings",
-                title="By finding",
-                caption="Each row rests on few cases, so the best and worst owe much to chance.",
-                rows=[row for run in runs for row in self._by_finding(run, asked)],
-                patient_counts=["cases"],
-                csv_only=["finding"],
-            ),
-            StudyTable(
-                name=f"{self.name}_skipped",
-                title="Findings that this source cannot support",
-                rows=skipped.to_dicts(),
-                csv_only=["finding", "reason"],
-            ),
+            table("values", by_values, Plot("dots", [Panel("", series, chance=0.5)])),
+            table("traps", by_trap, patient_counts=["items"]),
+            table("findings", by_finding, patient_counts=["cases"], csv_only=["finding"]),
+            table("skipped", skipped.to_dicts(), csv_only=["finding", "reason"]),
         ]
 
     def methods(self, benchmark: Benchmark) -> list[str]:

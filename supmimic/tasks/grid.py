@@ -19,7 +19,7 @@ from supmimic.stats.grading import LOG_ODDS, RIGHT, SAID, SICK, TIE_DECIMALS, Gr
 from supmimic.store import Benchmark, StudyTable
 from supmimic.store.schemas import GRID_COLUMNS
 from supmimic.tasks.core import DDT
-from supmimic.tasks.tables import Plot, Scored, Table, panels_of
+from supmimic.tasks.tables import Plot, Scored, Table, described, panels_of
 from supmimic.tasks.task import Mined, SharedTable, Task
 
 if TYPE_CHECKING:
@@ -124,18 +124,8 @@ class Grid(Task):
                 **{ORDER: pl.col(ORDER).round(2)},
                 patients="patients",
             ).to_dicts()
-        about = (
-            "Each cell is the grid order of two diagnoses: at 0.5 the run cannot tell them apart, "
-            "and at 1 it always can. A cell rests on few patients, so read a low one as a lead."
-        )
-        return Table(
-            name="grid_pairs",
-            title="Which diagnoses a run confuses",
-            rows=rows,
-            patient_counts=["patients"],
-            plots=[Plot("matrix", panels_of(ORDER, chance=0.5), about=about)],
-            points=True,
-        )
+        plot = Plot("matrix", panels_of(ORDER, chance=0.5))
+        return described("grid_pairs", rows, plot, patient_counts=["patients"], points=True)
 
 
 def _places(cells: pl.DataFrame) -> dict[str, int]:

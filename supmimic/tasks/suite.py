@@ -1,6 +1,7 @@
 """The core suite: the scores and tables that are taken over the four core tasks together."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from supmimic.stats.grading import RIGHT, SICK, VALID, GradedAnswers
 from supmimic.store import Benchmark
 from supmimic.store.manifest import MIN_PATIENTS
 from supmimic.tasks.core import BA, CONTROL, DCT, DDT
-from supmimic.tasks.tables import Panel, Plot, Row, Scored, Series, Table, per_run
+from supmimic.tasks.tables import Panel, Plot, Row, Scored, Series, Table, described, per_run
 from supmimic.tasks.task import Measure, Scorer, SharedTable
 
 # What `balanced_score` averages, each with its label and its items. DCT has only sick patients, and
@@ -217,43 +218,18 @@ def _discrimination(graded: GradedAnswers, suffix: str) -> dict[str, Estimate]:
 
 
 def _summaries(runs: Sequence[Scored]) -> Iterator[Table]:
-    yield Table(
-        name="paper_scores",
-        title="The SUP-MIMIC paper’s main table",
-        caption="A pair is right (PDRA) if both of its answers are. The recalls are over the "
-        "core tasks. A lean towards yes can raise ADR and SRS, so read them beside a baseline.",
-        rows=per_run(runs, *PAPER_TABLE, "srs_pointwise"),
-        section="tasks",
-        spans=PAPER_TABLE,
-    )
+    rows = per_run(runs, *PAPER_TABLE, "srs_pointwise")
+    yield described("paper_scores", rows, section="tasks", spans=PAPER_TABLE)
+
     drops = {"drop_dct": "DCT alone", "drop_dct_with_control": "DCT with control"}
-    plot = Plot(
-        "points",
-        [Panel(title, [Series(metric)]) for metric, title in drops.items()],
-        "drop_ddt",
-        "Accuracy lost from BA to DDT",
-        "Accuracy lost from BA to DCT",
-        "A run that loses nothing lies where the lines cross. An arrowhead marks an interval "
-        "that runs on past the edge.",
-        shares=False,
-    )
-    yield Table(
-        name="degradation",
-        title="Degradation from BA",
-        caption="Accuracy on BA minus accuracy on the harder task. DCT has only sick patients, so "
-        "a lean towards no looks like degradation there; with its control it does not.",
-        rows=per_run(runs, "drop_ddt", *drops),
-        section="tasks",
-        plots=[plot],
-    )
-    yield Table(
-        name="recall",
-        title="Sick and healthy recall",
-        caption="A positive gap means that the run is right more often without the diagnosis.",
-        rows=_part_rows(runs, [*RECALLS, "recall_gap", "missed_diagnosis_rate"]),
-        section="bias",
-        plots=[Plot("dots", _part_panels(*RECALLS), x_label="Recall")],
-    )
+    panels = [Panel(title, [Series(metric)]) for metric, title in drops.items()]
+    labels = "Accuracy lost from BA to DDT", "Accuracy lost from BA to DCT"
+    plot = Plot("points", panels, "drop_ddt", *labels, shares=False)
+    yield described("degradation", per_run(runs, "drop_ddt", *drops), plot, section="tasks")
+
+    rows = _part_rows(runs, [*RECALLS, "recall_gap", "missed_diagnosis_rate"])
+    plot = Plot("dots", _part_panels(*RECALLS), x_label="Recall")
+    yield described("recall", rows, plot, section="bias")
 
 
 def _probabilities(runs: Sequence[Scored]) -> Iterator[Table]:
@@ -269,9 +245,6 @@ def _probabilities(runs: Sequence[Scored]) -> Iterator[Table]:
         _part_panels("sick_recall"),
         "false_alarm_rate",
         "False alarm rate",
-        about="The receiver operating characteristic: sick recall against false alarms, at every "
-        "threshold. Chance follows the diagonal. A curve needs sick and healthy patients, and more "
-        "than one probability, so DCT appears only together with its control.",
         name="roc",
         title="ROC curves",
         diagonal=True,
@@ -280,37 +253,18 @@ def _probabilities(runs: Sequence[Scored]) -> Iterator[Table]:
         "steps",  # precision is not linear between two points
         _part_panels("precision"),
         "sick_recall",
-        about="Precision depends on the share of sick patients, which the benchmark sets. It is "
-        "not that of a ward.",
         name="precision_recall",
         title="Precision and recall",
     )
-    calibration = Plot(
-        "points",
-        _part_panels("share_sick"),
-        "p_yes",
-        "Stated probability",
-        "Share who are sick",
-        "A calibrated run follows the diagonal. Tenths of probability with under "
-        f"{MIN_PATIENTS} patients are left out, and so are tasks with one class.",
-        diagonal=True,
-    )
-    for name, title, rows, plots in (
-        ("curves", "ROC and precision-recall curves", curves, [roc, precision]),
-        ("reliability", "Reliability", reliability, [calibration]),
-    ):
-        yield Table(
-            name=name, title=title, rows=rows, section="probabilities", plots=plots, points=True
-        )
+    table = partial(described, section="probabilities")
+    yield table("curves", curves, roc, precision, points=True)
+
+    labels = "Stated probability", "Share who are sick"
+    calibration = Plot("points", _part_panels("share_sick"), "p_yes", *labels, diagonal=True)
+    yield table("reliability", reliability, calibration, subject=MIN_PATIENTS, points=True)
+
     shown = ["auc", "average_precision", "eer", "eer_threshold", "brier"]
-    yield Table(
-        name="discrimination",
-        title="AUC, EER and Brier score",
-        caption="Over the answers that have a probability. A dash marks what is undefined, as the "
-        "AUC of a task with one class is.",
-        rows=_part_rows(runs, shown, "auc_macro", "unscored_rate"),
-        section="probabilities",
-    )
+    yield table("discrimination", _part_rows(runs, shown, "auc_macro", "unscored_rate"))
 
 
 def _reliability(answers: pl.DataFrame) -> list[Row]:

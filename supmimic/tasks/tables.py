@@ -1,8 +1,10 @@
 """A table of the report, and the figures that are drawn from its rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic.stats.bootstrap import Estimate, Interval, cells
 from supmimic.stats.grading import GradedAnswers
 from supmimic.store.studies import Cell, StudyTable
@@ -63,6 +65,23 @@ class Table(StudyTable):
     points: bool = False  # too long to read, so only drawn, and saved as CSV
     # By column, a group and a short heading under it. LaTeX then sets one line for each row.
     spans: Mapping[str, tuple[str, str]] = {}
+
+
+@cache
+def shipped_words(kind: Literal["tables", "metrics"]) -> dict[str, dict[str, Any]]:
+    return read_toml(shipped("eval", f"{kind}.toml"))
+
+
+def described(
+    key: str, rows: Sequence[Any], *plots: Plot, subject: object = "", more: str = "", **fields: Any
+) -> Table:
+    """A table and its figures, under their words in eval/tables.toml. `more` ends the caption."""
+    words = shipped_words("tables")[key]
+    texts = words["title"], words.get("caption", ""), *words.get("about", [""] * len(plots))
+    title, caption, *about = (text.format(subject=subject) for text in texts)
+    drawn = [plot._replace(about=text) for plot, text in zip(plots, about, strict=True)]
+    fields = {"name": key, "title": title, "caption": caption + more} | fields
+    return Table(rows=list(rows), plots=drawn, **fields)
 
 
 def per_run(runs: Sequence[Scored], *metrics: str) -> list[Row]:

@@ -1,14 +1,12 @@
 """What a task is, and all that other code may ask of one. docs/extending.md has an example."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
-from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
 from supmimic.mining import PairRule
@@ -17,7 +15,7 @@ from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.grading import ALL_RIGHT, INVALID, RIGHT, GradedAnswers, right_share_at
 from supmimic.store import SCHEMAS, Benchmark, StudyTable
 from supmimic.store.schemas import OPTIONAL_ITEM_COLUMNS, with_optional_columns
-from supmimic.tasks.tables import Scored, Table, per_run
+from supmimic.tasks.tables import Scored, Table, per_run, shipped_words
 
 if TYPE_CHECKING:  # scoring a run must not wait for the distance kernel
     from supmimic.mining.anchors import Anchor, Pool
@@ -92,14 +90,10 @@ class Scorer:
         """Whether a row of items or answers is of this task."""
         return pl.col("task") == self.name
 
-    @property
-    def words(self) -> dict[str, Any]:
-        """Its entry in eval/scores.toml, if it is shipped."""
-        return _shipped_words().get(self.name, {})
-
     def measures(self) -> dict[str, Measure]:
         """The words for each of its metrics. The first is its lead metric."""
-        return {key: Measure(**each) for key, each in self.words.get("metrics", {}).items()}
+        own = shipped_words("metrics").get(self.name, {})
+        return {key: Measure(**each) for key, each in own.items()}
 
     def answer_metrics(self, graded: GradedAnswers) -> dict[str, Estimate]:
         """The metrics of the answers. `graded` may hold other tasks' answers too."""
@@ -140,12 +134,10 @@ class Scorer:
 
     def score_table(self, runs: Sequence[Scored], title: str = "", caption: str = "") -> Table:
         """Every metric of its own, with a row for each run."""
-        return Table(
-            name=self.name,
-            title=title or self.words.get("title", self.label),
-            caption=caption or self.words.get("caption", self.description),
-            rows=per_run(runs, *self.measures()),
-        )
+        words, rows = shipped_words("tables").get(self.name, {}), per_run(runs, *self.measures())
+        title = title or words.get("title", self.label)
+        caption = caption or words.get("caption", self.description)
+        return Table(name=self.name, title=title, caption=caption, rows=rows)
 
     def claims(self, run: Scored) -> dict[str, bool]:
         """Sentences that the report may say of runs, and whether this run bears each out."""
@@ -157,7 +149,7 @@ class Scorer:
 
     def methods(self, benchmark: Benchmark) -> list[str]:
         """Its sentences for methods.md, beyond its description."""
-        text = self.words.get("methods")
+        text = shipped_words("tables").get(self.name, {}).get("methods")
         return [text.format(settings=benchmark.settings)] if text else []
 
 
@@ -354,11 +346,6 @@ class PairTask(Task):
             firsts, seconds = firsts[0:count:2], firsts[1:count:2]
         for first, second in zip(firsts[:RANDOM_PAIRS], seconds, strict=False):
             yield from self.items(diagnosis_id, first, second, None)
-
-
-@cache
-def _shipped_words() -> dict[str, Any]:
-    return read_toml(shipped("eval", "scores.toml"))
 
 
 def item_table(items: Iterable[Item]) -> pl.DataFrame:

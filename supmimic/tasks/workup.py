@@ -12,7 +12,7 @@ from supmimic.stats.grading import VALID, GradedAnswers
 from supmimic.store import Benchmark, StudyTable
 from supmimic.tasks.choice import CHOICE, Choice
 from supmimic.tasks.panels import Panels
-from supmimic.tasks.tables import Plot, Row, Scored, Table, panels_of
+from supmimic.tasks.tables import Plot, Row, Scored, described, panels_of
 from supmimic.tasks.task import MAX_CHOICES, Item, Mined, Turn
 
 if TYPE_CHECKING:
@@ -75,15 +75,9 @@ class Workup(Choice):
         scores.plots = [Plot("points", accuracy, PANELS, about=about)]
         orders = benchmark.items.filter(self.asked)["choices"][0].to_list()[self.size : -1]
         shares = panels_of("ordered", "ordered_first")
-        by_panel = Table(
-            name="workup_panels",
-            title="Which panels each run orders",
-            caption="The share of patients for whom a panel is ordered, and is the first ordered.",
-            rows=[row for run in runs for row in self._by_panel(run, orders)],
-            plots=[Plot("heat", shares, "panel", y_label="Share of patients", colours="Blues")],
-            points=True,
-        )
-        return [scores, by_panel]
+        plot = Plot("heat", shares, "panel", y_label="Share of patients", colours="Blues")
+        rows = [row for run in runs for row in self._by_panel(run, orders)]
+        return [scores, described("workup_panels", rows, plot, points=True)]
 
     def _by_panel(self, run: Scored, orders: Sequence[str]) -> list[Row]:
         answers = run.graded.cases(self.asked, self.size)
