@@ -68,10 +68,16 @@ def _print_ranks(console: Console, table: StudyTable) -> None:
 
 def print_scores(runs: Sequence[Run]) -> None:
     """The main metrics of each run, with their intervals."""
-    if not (entries := list(map(Entry, runs))):
+    if not runs:
         return
-    shown = metrics_for("terminal", pl.concat(run.items.select("task") for run in runs))
-    shown = [m for m in shown if any(e.scores[m].value is not None for e in entries)] or shown[:1]
+    shown, entries = metrics_for("terminal", pl.concat(r.items.select("task") for r in runs)), []
+    for entry in map(Entry, runs):
+        if any(entry.scores[name].value is not None for name in shown):
+            entries.append(entry)
+        else:
+            _console().print(printable(f"{entry.label} has no scores."))
+    if not (shown := [m for m in shown if any(e.scores[m].value is not None for e in entries)]):
+        return
     cells = {"Metric": shown}
     for entry in entries:
         scores = [entry.scores[name] for name in shown]

@@ -56,8 +56,7 @@ def test_no_page_or_table_gives_it_a_score_or_a_rank(bench, capsys):
     assert [row["run"] for row in audited if row["on_all_diagnoses"] is not None] == ["some"]
     capsys.readouterr()
     print_scores(runs[:1])
-    printed = capsys.readouterr().out
-    assert ("invalid)" in printed, "0.5" in printed) == (True, False)
+    assert capsys.readouterr().out.endswith("(mostly invalid) has no scores.\n")
 
 
 def test_half_of_the_answers_are_enough(bench):

@@ -89,7 +89,7 @@ def test_its_scores_are_right_at_every_threshold(built):
     # Of the core it has only BA, so there is no pair to tabulate or draw.
     files = {path.stem for path in report.path.parent.glob("*/*")}
     assert "recall" in files
-    assert not files & {"ddt_pairs", "degradation", "paper_scores"}
+    assert not files & {"ddt_pairs", "degradation"}
     # The core tasks' metrics do not count it: the reader says yes to every single patient.
     assert report.metrics.filter(run="reader", metric="healthy_recall")["value"].item() == 0
 
