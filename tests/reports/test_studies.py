@@ -20,8 +20,7 @@ def study_of(rows, **options):
 
 def page_of(study, folder, data_class=None):
     manifest = SimpleNamespace(data_class=data_class, open_data=MIMIC_DEMO)
-    features = SimpleNamespace(height=100)
-    benchmark = SimpleNamespace(manifest=manifest, features=features, layout=Layout(folder))
+    benchmark = SimpleNamespace(manifest=manifest, patients=100, layout=Layout(folder))
     publish_study(study, folder, benchmark if data_class else None)
     return (folder / "index.html").read_text(encoding="utf-8")
 
