@@ -328,7 +328,7 @@ def _from_source(
             "data_class": source.data_class,
             "label_kind": source.label_kind,
             "open_data": source.open_data if source.data_class == "open" else None,
-            "import_options": source.import_options(),
+            "import_options": source.options,
         }
         if mine:
             tables, settings = pipeline.mined(tables, settings)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from supmimic.diagnoses import family_table, rivals
 from supmimic.diagnoses.codes import (
+    CHAPTERS_FILE,
     FAMILY,
     OWN,
     chapter,
@@ -51,7 +52,13 @@ class Step(NamedTuple):
 def definition_files(settings: Settings) -> list[Path]:
     """The shipped dictionary, which gives the criteria's units, the families and the rivals."""
     own = filter(None, (settings.diagnoses.families, settings.diagnoses.rivals))
-    return [*dictionary_files(), family_table.SHIPPED, rivals.SHIPPED, *map(Path, own)]
+    return [
+        *dictionary_files(),
+        CHAPTERS_FILE,
+        family_table.SHIPPED,
+        rivals.SHIPPED,
+        *map(Path, own),
+    ]
 
 
 def select_diagnoses(tables: Tables, settings: Settings) -> Tables:

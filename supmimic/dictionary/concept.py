@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-import pydantic
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
+from supmimic._util.definitions import Section, as_list
 from supmimic.dictionary.formulas import Formula, Term
 from supmimic.settings import Names
 
@@ -39,6 +39,8 @@ Line = Annotated[
 Pattern = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"[^!?\s]")]
 Prefix = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\w[\w.]*$")]
 ItemId = Annotated[int, Field(gt=0, lt=2**31)]
+Lines = Annotated[list[Line], BeforeValidator(as_list)]
+Prefixes = Annotated[list[Prefix], BeforeValidator(as_list)]
 InAnyCase = BeforeValidator(lambda word: str(word).strip().lower())
 
 
@@ -47,11 +49,7 @@ def wording(text: str) -> str:
     return text if text == ANY_OTHER_TEXT else text.rstrip(" .*").upper()
 
 
-class Entry(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
-    """A table of the dictionary, in which an unknown key is an error."""
-
-
-class EicuName(Entry):
+class EicuName(Section):
     """How the rows of one name in eICU are read."""
 
     value: float | None = None  # what any such row stands for
@@ -70,7 +68,7 @@ class EicuName(Entry):
         return {"value": written} if isinstance(written, int | float) else written
 
 
-class Item(Entry):
+class Item(Section):
     """An item id's expected label. A reading becomes (value + offset) * factor."""
 
     label: Line
@@ -85,7 +83,7 @@ class Item(Entry):
         return {"label": written} if isinstance(written, str) else written
 
 
-class Concept(Entry):
+class Concept(Section):
     """One entry of the dictionary."""
 
     display: Line
@@ -113,9 +111,9 @@ class Concept(Entry):
     inputevents: dict[ItemId, Item] = {}
     outputevents: dict[ItemId, Item] = {}
     procedureevents: dict[ItemId, Item] = {}
-    specimen: list[Line] = []
-    icd9: list[Prefix] = []
-    icd10: list[Prefix] = []
+    specimen: Lines = []
+    icd9: Prefixes = []
+    icd10: Prefixes = []
     eicu: dict[EicuTable, dict[Pattern, EicuName]] = {}
     derived: str | None = None
     left_out: dict[Line, list[ItemId]] = {}  # by reason, as docs/features.md explains
@@ -126,9 +124,9 @@ class Concept(Entry):
     fractions: bool = False
     levels: dict[Line, list[Line]] = {}
     cutoffs: list[float] = []
-    present: list[Line] = []
+    present: Lines = []
     texts: dict[Line, float] = {}
-    ignore: list[Line] = []
+    ignore: Lines = []
     absent: float | None = None
     given: bool = False  # a second column, which is true also where the dose is unknown
     rare: bool = False  # a treatment that an ICU may give to under 1% of its patients
@@ -203,11 +201,6 @@ class Concept(Entry):
         words |= {wording(text): 1 for text in self.present}
         words |= {wording(text): number for text, number in self.texts.items()}
         return words | {wording(text): None for text in self.ignore}
-
-    @field_validator("icd9", "icd10", "specimen", "present", "ignore", mode="before")
-    @classmethod
-    def _one_text_is_a_list(cls, written: Any) -> Any:
-        return [written] if isinstance(written, str) else written
 
     @field_validator("eicu", mode="before")
     @classmethod

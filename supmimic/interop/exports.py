@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from supmimic import store
+from supmimic._util.definitions import read_toml
 from supmimic._util.progress import say
 from supmimic.engines.base import YES_NO
 from supmimic.errors import SupmimicError
 from supmimic.interop import authors, recipes, releases
-from supmimic.interop.harnesses import EXPORT_INFO, ITEMS_PARQUET, PROMPTS_PARQUET, ExportInfo
+from supmimic.interop.harnesses import EXPORT_INFO, ExportInfo
 from supmimic.interop.training import Row, training_rows
 from supmimic.prompts import Prompter, questions_of
 from supmimic.prompts.questions import answer_words
@@ -32,41 +33,8 @@ NOTICES = {
     "simulated": "This export holds records of simulated patients. None is a real person.",
 }
 TRAINING = ("sft", "rl", "dpo")
-FILES = dict.fromkeys(("parquet", "inspect", "lm-eval"), ITEMS_PARQUET)
-FILES |= {"jsonl": "items.jsonl", "release": PROMPTS_PARQUET}
-FORMATS = ("jsonl", "parquet", "inspect", "lm-eval", "release", *TRAINING, "authors", "recipe")
+FORMATS = read_toml(Path(__file__).with_name("formats.toml"))
 LM_EVAL_TASK = "task: supmimic\nclass: !function supmimic.interop.lm_eval_task.SupmimicTask\n"
-
-_TEST = 'datasets.load_dataset({out!r}, split="test", cache_dir={cache!r})'
-_TRAIN = _TEST.replace("test", "train")
-_INSPECT = "inspect eval supmimic/supmimic -T export={quoted} --log-dir {logs} --model hf/MODEL"
-_LM_EVAL = (
-    "lm_eval --tasks supmimic --include_path {quoted} --output_path {logs} "
-    "--apply_chat_template --model hf --model_args pretrained=MODEL"
-)
-NEXT_STEPS = {
-    "jsonl": [_TEST],
-    "parquet": [_TEST],
-    "inspect": [_INSPECT],
-    "lm-eval": [_LM_EVAL],
-    "release": [
-        "supmimic verify {quoted} {quoted}",
-        "# With Inspect AI:",
-        _INSPECT,
-        "supmimic import answers {quoted} {logs}/*.eval --name NAME",
-        "# Or with lm-evaluation-harness:",
-        f"{_LM_EVAL} --log_samples",
-        "supmimic import answers {quoted} {logs}/*/samples_*.jsonl --name NAME",
-        "supmimic report {quoted}",
-    ],
-    "sft": [_TRAIN],
-    "rl": [
-        f"rows = {_TRAIN}",
-        "trl.GRPOTrainer(MODEL, supmimic.reward, train_dataset=rows).train()",
-    ],
-    "dpo": [f"rows = {_TRAIN}", "trl.DPOTrainer(MODEL, train_dataset=rows).train()"],
-    "authors": ["supmimic import benchmark {quoted} --out BENCH"],
-}
 
 
 def export(
@@ -184,7 +152,7 @@ def next_step(format: str, folder: Path, called: Path | None = None) -> str:
         return recipes.rebuild_command(folder, out)
     quoted = shlex.quote(str(out))
     logs = f"{quoted}/logs/NAME" if format == "release" else f"{quoted}/logs"
-    steps = "\n  ".join(NEXT_STEPS[format])
+    steps = FORMATS[format]["steps"].replace("\n", "\n  ")
     return steps.format(out=str(out), cache=str(out / "cache"), quoted=quoted, logs=logs)
 
 
@@ -220,7 +188,7 @@ def _write_splits(splits: Mapping[str, pl.DataFrame | list[Row]], format: str, f
     """Returns the lines of a README's head that tell `datasets` which file holds each."""
     configs = "configs:\n- config_name: default\n  data_files:\n"
     for split, rows in splits.items():
-        name = FILES.get(format, f"{split}.jsonl")
+        name = FORMATS[format].get("file", f"{split}.jsonl")
         configs += f"  - split: {split}\n    path: {name}\n"
         if isinstance(rows, list):
             with (folder / name).open("w", encoding="ascii", newline="\n") as file:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from supmimic._util.definitions import as_list
 from supmimic.benchmark import build
 from supmimic.errors import SupmimicError, without_quotes
 from supmimic.interop.authors import COLUMNS, read_layout
@@ -79,7 +80,7 @@ def import_benchmark(
             raise SupmimicError(f"{flag} must be no or unknown.")
     if not source.exists():
         raise SupmimicError(f"There is no file or folder {source}.")
-    features, diagnosis_columns = _listed(features), _listed(diagnosis_columns)
+    features, diagnosis_columns = as_list(features), as_list(diagnosis_columns)
     label_options = LabelOptions(
         diagnosis_columns, flag_column, label_separator, empty_labels, codes_as_written, unlisted
     )
@@ -120,10 +121,6 @@ def import_benchmark(
         return build(table, out, protocol=protocol, overrides=overrides, threads=threads)
     finally:  # also when no benchmark came of it, since the reading may be why
         notes.show()
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

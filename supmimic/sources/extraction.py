@@ -155,7 +155,7 @@ class EventSource(Source):
         return []
 
     def definition_files(self, settings: Settings) -> list[Path]:
-        steps = sorted(shipped("sql").rglob("*.sql"))
+        steps = sorted(file for end in ("sql", "toml") for file in shipped("sql").rglob(f"*.{end}"))
         return [*steps, *dictionary.dictionary_files(settings.features.dictionary)]
 
     def tables(self, settings: Settings, resources: Resources, spill: Path) -> Tables:

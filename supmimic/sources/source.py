@@ -1,7 +1,7 @@
 """What a build and `doctor` may ask of any source of patients."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -25,6 +25,7 @@ class Source(ABC):
     files: dict[str, Path]  # all that is read of it; the manifest has their hashes by these names
     data_class: DataClass
     label_kind: LabelKind = "discharge"
+    options: dict[str, Any] = field(default_factory=dict)  # an import's flags, for its recipe
 
     # False where more than the files and the settings decides the tables, so that none are kept.
     reusable: ClassVar[bool] = True
@@ -49,10 +50,6 @@ class Source(ABC):
     def definition_files(self, settings: Settings) -> list[Path]:
         """The other files whose change calls for new tables."""
         return []
-
-    def import_options(self) -> dict[str, Any]:
-        """The flags that it was read with, by name, for the command in a recipe."""
-        return {}
 
     def checks(self) -> list[Check]:
         """What `doctor` can tell of it in seconds."""

@@ -8,7 +8,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -65,15 +65,11 @@ def read_table(path: str | Path, *required: Sequence[str]) -> Table:
 
 
 def read_columns(
-    path: str | Path,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    aliases: Mapping[str, Sequence[str]] | None = None,
+    path: str | Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> pl.DataFrame:
-    """`ROW` and just these columns as text, under these names. A name beats its `aliases`."""
-    spellings = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
-    table = read_table(path, *(spellings[name] for name in required))
-    return table.take(**{name: table.first(*each) for name, each in spellings.items()})
+    """`ROW` and just these columns as text, under these names."""
+    table = read_table(path, *([name] for name in required))
+    return table.take(**{name: table.first(name) for name in (*required, *optional)})
 
 
 def stacked(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -103,10 +103,9 @@ def test_every_visible_sheet_with_the_header_is_read(tmp_path):
     assert table.select(ROW, *REQUIRED).rows() == [(4, "7", "Y"), (4, "8", "0.5")]
 
 
-def test_a_column_s_own_name_beats_its_alias(tmp_path):
-    path = saved(tmp_path, "a.csv", "id,Item ID,Prediction,P(yes),Other Name\n1,2,3,4,5\n")
-    aliases = {"item_id": ["id"], "answer": ["prediction"]}
-    table = read_columns(path, REQUIRED, ["p_yes", "absent"], aliases)
+def test_an_optional_column_is_taken_in_any_spelling_if_it_is_there(tmp_path):
+    path = saved(tmp_path, "a.csv", "id,Item ID,Answer,P(yes),Other Name\n1,2,3,4,5\n")
+    table = read_columns(path, REQUIRED, ["p_yes", "absent"])
     assert table.drop(ROW).to_dicts() == [{"item_id": "2", "answer": "3", "p_yes": "4"}]
 
 

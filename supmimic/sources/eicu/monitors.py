@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from supmimic.dictionary.concept import Concept
 from supmimic.sources.eicu.names import Names, Rule
 from supmimic.sources.extraction import Extraction
-from supmimic.sources.reader import Kind, Scan, Windows
+from supmimic.sources.reader import Scan, Windows
+from supmimic.sources.reader.tables import Kind
 
 Integers = NDArray[np.int64]
 Numbers = NDArray[np.float64]

@@ -66,16 +66,13 @@ class Meds(EventSource):
         code_roles = CodeRoles(events.mapping)
         if code_counts.is_whole:
             _check_roles(events, code_roles, code_counts)
+        mapped = _mapped(events, code_roles, code_counts)
         subjects = code_counts.subjects if code_counts.is_whole else None
         return [
             Check("mapping", "ok", events.origin),
             *(Check("mapping", "note", warning) for warning in events.warnings(code_counts)),
             *(Check("files", "note", gap) for gap in files.gaps(self.files, subjects)),
-            Check(
-                "unmapped",
-                "note",
-                self._unmapped(_mapped(events, code_roles, code_counts), code_counts),
-            ),
+            Check("unmapped", "note", code_counts.unmapped(mapped, files.code_titles(self.files))),
         ]
 
     def load_cohort(self, job: Extraction) -> None:
@@ -94,9 +91,9 @@ class Meds(EventSource):
 
         job.db.load("cohort_rows", counted(self._scan(job, columns, read)))
         _check_roles(events, code_roles, code_counts)
-        mapped = _mapped(events, code_roles, code_counts)
+        mapped, titles = _mapped(events, code_roles, code_counts), files.code_titles(self.files)
         job.db.load("all_codes", [code_counts.table(mapped)])
-        job.db.load("roles", [code_roles.table(code_counts, files.code_titles(self.files))])
+        job.db.load("roles", [code_roles.table(code_counts, titles)])
         job.db.load("ties", [pl.DataFrame([stay.model_dump(include={"only_admission"})])])
         by = "column" if stay.admission_column else "subject" if stay.only_admission else "time"
         job.db.run("meds/roles", f"meds/admissions_by_{by}", "meds/cohort")
@@ -110,7 +107,7 @@ class Meds(EventSource):
             )
         for warning in files.gaps(self.files, code_counts.subjects) + events.warnings(code_counts):
             say(f"Warning: {warning}")
-        say(self._unmapped(mapped, code_counts))
+        say(code_counts.unmapped(mapped, titles))
 
     def load_events(self, job: Extraction) -> None:
         events, listed = self._events(job.settings, job.concepts), job.db.table("all_codes")
@@ -174,9 +171,6 @@ class Meds(EventSource):
             f"mapping of its codes (see docs/own-data.md). Save one there as {files.MAPPING}, or "
             f"name it with --set features.mapping=FILE.\n{codes}"
         )
-
-    def _unmapped(self, mapped: set[str], code_counts: CodeCounts) -> str:
-        return code_counts.unmapped(mapped, files.code_titles(self.files))
 
 
 def _mapped(events: Events, code_roles: CodeRoles, code_counts: CodeCounts) -> set[str]:

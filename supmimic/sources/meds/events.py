@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic._util.progress import say, some
 from supmimic.dictionary import Dictionary, units
 from supmimic.dictionary.concept import Concept
@@ -29,22 +30,6 @@ MEANINGS = pl.Schema(
     | {"rate_unit": str, "fixed_number": float, "fixed_text": str}
     | {"is_end": bool, "has_ends": bool}
 )
-MIMIC_MAPPING = {
-    "stay": {
-        "admission": "ICU_ADMISSION//*",
-        "discharge": "ICU_DISCHARGE//*",
-        "hospital_admission": "HOSPITAL_ADMISSION//*",
-        "hospital_discharge": "HOSPITAL_DISCHARGE//*",
-        "planned": [
-            "HOSPITAL_ADMISSION//ELECTIVE//*",
-            "HOSPITAL_ADMISSION//SURGICAL SAME DAY ADMISSION//*",
-        ],
-        "admission_column": "hadm_id",
-        "female": "GENDER//F",
-        "male": "GENDER//M",
-    },
-    "diagnoses": {"icd9": "DIAGNOSIS//ICD//9//*", "icd10": "DIAGNOSIS//ICD//10//*"},
-}
 # What stands before an item id, with the table and the part of the row that it came from.
 PREFIXES = {
     "LAB": ("labevents", "result"),
@@ -259,7 +244,7 @@ class MimicEvents(Events):
                 "metadata/dataset.json says that this is MIMIC-IV v3.0, which shifted its lab item "
                 "ids. Convert v3.1 or v2.2."
             )
-        self.mapping = CodeMapping.model_validate(MIMIC_MAPPING)
+        self.mapping = CodeMapping.model_validate(read_toml(shipped("sql", "meds", "mimic.toml")))
         self._concepts, self._items = concepts, item_table(concepts, catalogue={})
 
     def wanted(self, codes: Collection[str]) -> dict[str, bool]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from supmimic._util.definitions import read_toml, validated
+from supmimic._util.definitions import as_list, read_toml, validated
 from supmimic.dictionary.icd import titles as icd_titles
 from supmimic.errors import SupmimicError, did_you_mean
 from supmimic.sources.meds.files import CodeCounts
@@ -38,9 +38,7 @@ def _lower_keys(table: Any) -> Any:
 
 # A code, in which a * stands for any text.
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_has_one_star)]
-Patterns = Annotated[
-    list[Pattern], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+Patterns = Annotated[list[Pattern], BeforeValidator(as_list)]
 
 
 class Section(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):

@@ -15,7 +15,7 @@ from supmimic.errors import SupmimicError
 from supmimic.sources.demos import is_demo
 from supmimic.sources.extraction import EventSource, Extraction
 from supmimic.sources.mimic import items
-from supmimic.sources.mimic.tables import TABLES
+from supmimic.sources.mimic.items import TABLES
 from supmimic.sources.reader import Scan, Windows, checked_starts, table_files
 from supmimic.sources.reader.tables import entries, lookalike
 from supmimic.sources.source import Check

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 from math import sqrt
 from pathlib import Path
@@ -14,10 +15,12 @@ from supmimic._util.progress import Advance, some
 from supmimic.dictionary import Dictionary, column_names, unused_labs
 from supmimic.dictionary.concept import EVENT_TABLES
 from supmimic.errors import SupmimicError
-from supmimic.sources.mimic.tables import TABLES, with_optional_column
 from supmimic.sources.reader import Scan, Table
+from supmimic.sources.reader.tables import declared_tables
 from supmimic.store import SCHEMAS
+from supmimic.tables import name_key
 
+TABLES = declared_tables("mimic")
 COLUMNS = pl.Schema(
     {"concept": str, "source": str, "itemid": int, "offset": float, "factor": float}
     | {"fallback": bool, "is_listed": bool}
@@ -67,7 +70,7 @@ ItemCounts = Mapping[int | str, int]  # the rows of each item
 def read_catalogue(files: Mapping[str, Path], advance: Advance | None = None) -> Catalogue:
     catalogue: Catalogue = {}
     for table, kind in KINDS.items():
-        listed = with_optional_column(files[table], TABLES[table], kind)
+        listed = _with_optional_column(files[table], TABLES[table], kind)
         for itemid, label, its_kind in listed.rows():
             catalogue[itemid] = Listing(table, label or "", its_kind and its_kind.casefold())
         if advance:
@@ -138,8 +141,8 @@ def check_labels(files: Mapping[str, Path], concepts: Dictionary, catalogue: Cat
             continue
         found = f"{files[table]} disagrees with the feature dictionary: {some([*faults.values()])}."
         # An id that bears another item's label was not reworded.
-        others = {_plain(label) for _, label in expected.values()}
-        swapped = any(_plain(labels.get(itemid, "")) in others for itemid in faults)
+        others = {name_key(label) for _, label in expected.values()}
+        swapped = any(name_key(labels.get(itemid, "")) in others for itemid in faults)
         are_many = len(faults) > max(1, MOST_REWORDED * len(labels.keys() & expected))
         if table == "d_labitems" or swapped or are_many:
             raise SupmimicError(
@@ -216,7 +219,7 @@ def suspected_unread(
 
 def year_groups(patients: Path, cohort: pl.DataFrame) -> pl.DataFrame:
     """The first year of the group in which each stay most likely fell. Its dates are shifted."""
-    anchors = with_optional_column(patients, TABLES["patients"], "anchor_year_group")
+    anchors = _with_optional_column(patients, TABLES["patients"], "anchor_year_group")
     anchor = pl.col("anchor_year_group").str.extract(r"(\d{4})").cast(pl.Int64) + GROUP_YEARS // 2
     year = anchor + pl.col("intime").dt.year() - pl.col("anchor_year")
     first_year = year - (year - FIRST_YEAR) % GROUP_YEARS
@@ -257,21 +260,25 @@ def coverage_jumps(concepts: Dictionary, features: pl.DataFrame, years: pl.DataF
 
 def _mismatches(expected: dict[int, tuple[str, str]], labels: dict[int, str]) -> dict[int, str]:
     """Ids that bear another label, and labels that have moved to an id we do not know."""
-    found = {_plain(label) for itemid, label in labels.items() if itemid in expected}
+    found = {name_key(label) for itemid, label in labels.items() if itemid in expected}
     unclaimed = {
-        _plain(label): itemid for itemid, label in labels.items() if _plain(label) not in found
+        name_key(label): itemid for itemid, label in labels.items() if name_key(label) not in found
     }
     faults = {}
     for itemid, (name, label) in expected.items():
-        if itemid in labels and _plain(labels[itemid]) != _plain(label):
+        if itemid in labels and name_key(labels[itemid]) != name_key(label):
             faults[itemid] = f"item {itemid} is {labels[itemid]!r}, but [{name}] expects {label!r}"
-        elif itemid not in labels and (moved_to := unclaimed.get(_plain(label))):
+        elif itemid not in labels and (moved_to := unclaimed.get(name_key(label))):
             faults[itemid] = f"{label!r} is item {moved_to}, but [{name}] expects {itemid}"
     return faults
 
 
-def _plain(label: str) -> str:
-    return re.sub(r"[\W_]", "", label.casefold())
+def _with_optional_column(path: Path, table: Table, column: str) -> pl.DataFrame:
+    """A small table with one more text column, which is null if an export has dropped it."""
+    try:
+        return Scan(path, replace(table, columns=table.columns | {column: "text"})).whole()
+    except SupmimicError:  # any other fault is raised again here
+        return Scan(path, table).whole().with_columns(pl.lit(None, pl.String).alias(column))
 
 
 def _frequent(

@@ -16,7 +16,6 @@ from supmimic._util.progress import Advance, say
 from supmimic.errors import SupmimicError
 from supmimic.sources.reader.blocks import Block, read_blocks
 from supmimic.sources.reader.tables import BadRow, Table, typed
-from supmimic.sources.reader.tables import Kind as Kind
 from supmimic.sources.reader.tables import table_files as table_files
 
 BLOCK_BYTES = 8 << 20

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from supmimic._util.definitions import read_toml, shipped
 from supmimic.errors import SupmimicError
 
 # An `id` is a whole number that no row may lack. A `code` is an ICD code.
@@ -71,6 +72,12 @@ class BadRow(Exception):
             f"{path}, data row {rows_before + self.row + 1:,}: {self}. "
             "Export the table again, or use PhysioNet's own file."
         )
+
+
+def declared_tables(database: str) -> dict[str, Table]:
+    """Those that the steps in this folder of sql/ read."""
+    declared = read_toml(shipped("sql", database, "tables.toml"))
+    return {name: Table(**keys) for name, keys in declared.items()}
 
 
 def table_files(folder: Path, tables: Mapping[str, Table]) -> dict[str, Path]:

@@ -9,6 +9,7 @@ from isal.igzip import IGzipFile
 from scipy.special import expit
 
 from supmimic._util import progress
+from supmimic._util.definitions import read_toml
 from supmimic._util.hashes import random_stream
 from supmimic.dictionary.icd import titles
 from supmimic.errors import SupmimicError
@@ -17,36 +18,7 @@ from supmimic.sources.simulator.patients import Ward, after, draw_population
 from supmimic.store import DIAGNOSIS_ID, Output, Tables, write_json, write_parquet
 from supmimic.store.manifest import FORMAT_VERSION
 
-# The official files and headers. A column that is not simulated is written empty.
-HEADERS = {
-    "hosp/patients": "subject_id gender anchor_age anchor_year anchor_year_group dod",
-    "hosp/admissions": """subject_id hadm_id admittime dischtime deathtime admission_type
-        admit_provider_id admission_location discharge_location insurance language marital_status
-        race edregtime edouttime hospital_expire_flag""",
-    "hosp/services": "subject_id hadm_id transfertime prev_service curr_service",
-    "hosp/diagnoses_icd": "subject_id hadm_id seq_num icd_code icd_version",
-    "hosp/d_icd_diagnoses": "icd_code icd_version long_title",
-    "hosp/d_labitems": "itemid label fluid category",
-    "hosp/labevents": """labevent_id subject_id hadm_id specimen_id itemid order_provider_id
-        charttime storetime value valuenum valueuom ref_range_lower ref_range_upper flag priority
-        comments""",
-    "icu/icustays": "subject_id hadm_id stay_id first_careunit last_careunit intime outtime los",
-    "icu/d_items": """itemid label abbreviation linksto category unitname param_type
-        lownormalvalue highnormalvalue""",
-    "icu/chartevents": """subject_id hadm_id stay_id caregiver_id charttime storetime itemid value
-        valuenum valueuom warning""",
-    "icu/inputevents": """subject_id hadm_id stay_id caregiver_id starttime endtime storetime itemid
-        amount amountuom rate rateuom orderid linkorderid ordercategoryname
-        secondaryordercategoryname ordercomponenttypedescription ordercategorydescription
-        patientweight totalamount totalamountuom isopenbag continueinnextdept statusdescription
-        originalamount originalrate""",
-    "icu/outputevents": """subject_id hadm_id stay_id caregiver_id charttime storetime itemid value
-        valueuom""",
-    "icu/procedureevents": """subject_id hadm_id stay_id caregiver_id starttime endtime storetime
-        itemid value valueuom location locationcategory orderid linkorderid ordercategoryname
-        ordercategorydescription patientweight isopenbag continueinnextdept statusdescription
-        originalamount originalrate""",
-}
+HEADERS = read_toml(Path(__file__).with_name("headers.toml"))
 MAX_PATIENTS = 500_000  # beyond it, the ids of laboratory rows would outgrow 32 bits
 PATIENTS_PER_BLOCK = 4000
 SMALLEST_MARKER = 0.25  # standard deviations

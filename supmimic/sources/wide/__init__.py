@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -25,15 +24,11 @@ class WideTable(Source):
     """Read before the build begins, so that a refusal leaves no folder."""
 
     read: Tables  # from `own_tables`
-    options: dict[str, Any]
 
     reusable = False
 
     def tables(self, settings: Settings, resources: Resources, spill: Path) -> Tables:
         return self.read
-
-    def import_options(self) -> dict[str, Any]:
-        return self.options
 
 
 def own_tables(
