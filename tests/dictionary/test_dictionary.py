@@ -106,7 +106,8 @@ def test_every_definition_file_is_used_and_watched(tmp_path):
     ]
     others = "funnel summaries timeline formula scores unknowns features"
     used = {shipped("sql", f"{step}.sql") for step in (*steps, *others.split())}
-    assert {file for file in files if file.parent.name in ("sql", "mimic")} == used
+    tables = shipped("sql", "mimic", "tables.toml")
+    assert {file for file in files if file.parent.name in ("sql", "mimic")} == used | {tables}
     assert {own, *shipped("features").iterdir()} <= set(files)
 
 
