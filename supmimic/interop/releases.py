@@ -74,7 +74,7 @@ def write_release(benchmark: Benchmark, asked: pl.DataFrame, folder: Path, **fac
         notice=provenance.data_notice(benchmark),
         patients=release.features.height,
         tasks={task: tasks.get(task.name, 0) for task in tasks_in(benchmark.items)},
-        headline=measures()[ranking_metric(benchmark.items)],
+        headline=measures()[ranking_metric(asked)],
         rankings=[ranking for ranking in results.main_rankings if ranking.ranked],
         **facts,
     )

@@ -107,6 +107,14 @@ def test_datasets_loads_it_by_its_card(whole, release, tmp_path):
     assert "<b>" not in card.text
 
 
+@pytest.mark.slow
+def test_the_headline_is_of_a_task_that_the_harnesses_ask(whole, tmp_path):
+    out = supmimic.export(whole, "release", tmp_path / "out", mode="reason")
+    card = (out / "README.md").read_text()
+    assert "| Grid | left out |" in card
+    assert "The headline is **Choice accuracy**, on which chance is 0.25" in card
+
+
 def test_the_canary_follows_the_benchmark(ward, tmp_path):
     def canary(bench, **options):
         out = supmimic.export(bench, "release", tmp_path / "out", **options)
