@@ -33,7 +33,7 @@ def reward(
     target: Sequence[str],
     choices: Sequence[Sequence[str]],
     mode: Sequence[str],
-    **_: Any,
+    **others: Any,
 ) -> list[float]:
     """Give 1 for the right answer, and 0 for a wrong, declined or invalid one.
 
@@ -44,6 +44,7 @@ def reward(
         target: For each reply, this column of an export in the format rl.
         choices: The same.
         mode: The same.
+        others: The other columns, and the trainer's state. They are not read.
 
     Returns:
         The reward of each reply.
