@@ -28,7 +28,7 @@ class Contrast(FindingTask):
         "A real record and one edit of it, each asked about two findings. The edit turns one on "
         "and the other off."
     )
-    by_finding = ("acc_contrast",)
+    headline, by_finding = ORDER, ("acc_contrast",)
 
     def swaps(self, name: str, catalogue: Catalogue) -> list[Swap]:
         return [swap_of(catalogue.findings[name].concepts, catalogue)]
