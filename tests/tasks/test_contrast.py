@@ -14,7 +14,7 @@ from supmimic.stats.grading import answer_at, grade
 from supmimic.stats.thresholds import best_threshold, held_out_accuracy
 from supmimic.store.edits import edited_rows, read_edits
 from supmimic.studies.audit import one_column
-from supmimic.tasks import Scored, item_table
+from supmimic.tasks import Scored, item_table, ranking_metric
 from supmimic.tasks.contrast import CONTRAST
 from supmimic.tasks.counterfactual import COUNTERFACTUAL
 from tests.planted import contrast as planted
@@ -48,6 +48,12 @@ def best_by_brute_force(columns, labels):
                 share = (np.where(known, column > cut, missing) == labels).mean()
                 best = max(best, share, 1 - share)
     return best
+
+
+def test_its_order_ranks_the_runs_of_a_benchmark_of_findings():
+    assert (
+        ranking_metric(pl.DataFrame({"task": ["counterfactual", "contrast"]})) == "contrast_order"
+    )
 
 
 def test_a_rule_that_reads_the_prompt_is_always_right(built):
