@@ -123,7 +123,7 @@ def _mined_to_learn_from(benchmark: Benchmark, shown: list[int]) -> Benchmark:
     from supmimic.mining.anchors import Pool  # no other export waits for numba
     from supmimic.mining.ranking import encode
 
-    tables, settings = benchmark.tables, benchmark.settings
+    tables, settings = benchmark.tables | {"rivals": benchmark.rivals}, benchmark.settings
     eligibility = Eligibility(tables, settings)
     encoded = encode(benchmark.features, benchmark.columns, eligibility.in_train)
     eligibility.in_test = eligibility.in_train & ~np.isin(encoded.stay_ids, shown)

@@ -1,6 +1,8 @@
 import json
+import shutil
 import stat
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -150,3 +152,12 @@ def test_trl_takes_a_step(exported, tmp_path, format):
     assert not trainer.model.lm_head.weight.equal(before)
     if format == "rl":
         assert 0 < trainer.state.log_history[0]["reward"] < 1
+
+
+@pytest.mark.slow
+def test_a_folder_from_before_the_rivals_gives_cases_too(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/formats/2.zip", tmp_path / "stored")
+    rows = rows_in(supmimic.export(tmp_path / "stored", "rl", tmp_path / "out"))
+    train = pl.read_parquet(tmp_path / "stored/splits.parquet").filter(split="train")
+    assert rows
+    assert {row["stay_id"] for row in rows} <= set(train["stay_id"])
