@@ -74,6 +74,8 @@ def export(
         raise SupmimicError(f"There is no format '{format}'. Formats: {', '.join(FORMATS)}.")
     if out.resolve().is_relative_to(benchmark.layout.report.resolve()):
         raise SupmimicError(f"{out} is part of the publishable report. Give another --out.")
+    if out.resolve() == benchmark.path.resolve():  # a release is an export, and would be replaced
+        raise SupmimicError(f"{out} is the benchmark itself. Give another --out.")
     prompter = None if format in ("authors", "recipe") else Prompter(benchmark, template, mode)
     if prompter and prompter.mode not in MODES:
         raise SupmimicError(f"An export puts questions. Give --mode {' or '.join(MODES)}.")

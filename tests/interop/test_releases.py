@@ -127,6 +127,13 @@ def test_the_canary_follows_the_benchmark(ward, tmp_path):
     )
 
 
+def test_no_export_replaces_the_release_that_it_reads(ward, tmp_path):
+    release = supmimic.export(ward, "release", tmp_path / "out")
+    with pytest.raises(SupmimicError, match="another --out"):
+        supmimic.export(release, "jsonl", release)
+    assert supmimic.verify(release, release).same
+
+
 def test_restricted_data_is_pointed_to_the_recipe(restricted_ward, tmp_path):
     with pytest.raises(SupmimicError, match="--format recipe"):
         supmimic.export(restricted_ward, "release", tmp_path / "out")
