@@ -15,6 +15,7 @@ from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
 from supmimic.tasks import Row
 
 POOLED = "pooled"
+UNUSABLE = "in some benchmark it is missing, of an earlier build, hinted or on a hard set"
 POOLING = (
     "The pooled row is the mean over the benchmarks, and holds for these. Two that share patients, "
     "or diagnoses that are resampled, count as dependent in that proportion, as seeds are."
@@ -83,6 +84,11 @@ def compare(
         "runs." + f" {POOLING}" * (len(every) > 1)
     )
     notes = [f"{name} has no {metric}, and is left out." for name in entries if name not in names]
+    notes += [
+        f"{name} is left out: {UNUSABLE}."
+        for name in dict.fromkeys(name for results in every for name in results.names)
+        if name not in entries
+    ]
     table = StudyTable(name="comparisons", title="Paired differences", caption=caption, rows=rows)
     return Study(title="Comparison", notes=notes, tables=[table])
 

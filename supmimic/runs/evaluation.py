@@ -28,6 +28,7 @@ from supmimic.runs.warnings import run_warnings
 from supmimic.store import Benchmark, Run, open_benchmark
 from supmimic.store.layout import JOURNAL
 from supmimic.store.runs import changing_runs
+from supmimic.store.studies import name_in_a_study
 
 # The journal has each reply at once. The tables follow at most this often, or at this cost.
 SECONDS_BETWEEN_SAVES = 1
@@ -224,9 +225,14 @@ def made_by(run: Run, solver: Solver, attempts: list[Attempt] | None = None) -> 
 
 
 def _continued(folder: RunFolder, shard: Shard) -> Run | None:
-    """None if the run under a default name is another model's."""
+    """None if a default name is another model's, or a study's."""
     plan, name = folder.plan, folder.name
     needs_check = plan.solver.rechecked
+    if not folder.run and (why := name_in_a_study(plan.benchmark, name)):
+        if plan.name is not None:
+            raise SupmimicError(f"{why} Or give another --name.")
+        say(why)
+        return None
     with ExitStack() as locks:
         # A finished run takes no lock, so that it opens from a read-only folder.
         if not (folder.conflict or folder.whole_run):

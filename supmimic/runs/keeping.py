@@ -12,7 +12,7 @@ from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.prompts import template_of, view_in_words
 from supmimic.runs.subsets import one_at_a_time
-from supmimic.store import Benchmark, Run, files, load_studies, open_benchmark
+from supmimic.store import Benchmark, Run, files, open_benchmark
 from supmimic.store.layout import RUN_INFO
 from supmimic.store.runs import (
     answered_this_build,
@@ -22,6 +22,7 @@ from supmimic.store.runs import (
     run_in,
     run_names,
 )
+from supmimic.store.studies import name_in_a_study, studies_naming
 
 LISTED = dict.fromkeys(("run", "status", "model", "mode", "view", "tasks"), str) | {"answers": int}
 
@@ -79,7 +80,7 @@ def runs_rename(bench: str | Path | Benchmark, run: str, name: str) -> str:
     with _holding(benchmark, run, name):
         _refuse_taken(benchmark, name)
         benchmark.layout.run(run).rename(benchmark.layout.run(name))
-    for study in _studies_of(benchmark, run):
+    for study in studies_naming(benchmark, run):
         say(f"The study '{study}' keeps the name '{run}' until you run it again.")
     return name
 
@@ -209,18 +210,11 @@ def _under(name: str | None, runs: list[str]) -> dict[str, str]:
     return {run: run if name is None else name for run in runs}
 
 
-def _studies_of(benchmark: Benchmark, run: str) -> list[str]:
-    return [name for name, study in load_studies(benchmark).items() if study.names_run(run)]
-
-
 def _refuse_taken(benchmark: Benchmark, name: str, *, by_a_study: bool = True) -> None:
     if benchmark.layout.run(name).exists():
         raise SupmimicError(f"{benchmark.path} has a run '{name}' already. Give another name.")
-    if by_a_study and (studies := _studies_of(benchmark, name)):
-        raise SupmimicError(
-            f"The study '{studies[0]}' has results of an earlier run '{name}', which would pass "
-            "for this one's. Give another name, or run that study again first."
-        )
+    if by_a_study and (why := name_in_a_study(benchmark, name)):
+        raise SupmimicError(f"{why} Or give another name.")
 
 
 @contextmanager

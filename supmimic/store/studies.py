@@ -1,6 +1,6 @@
 """A study's publishable results, and the hard set of items that it may have chosen."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -126,21 +126,37 @@ def load_study(folder: Path) -> Study:
     return read_stored(Study, folder / STUDY)
 
 
-def load_studies(benchmark: Benchmark) -> dict[str, Study]:
+def load_studies(benchmark: Benchmark, warn: Callable[[str], object] = say) -> dict[str, Study]:
     """The studies of this build, by name."""
     studies = {}
     for folder in sorted(path.parent for path in benchmark.layout.studies.glob(f"*/{STUDY}")):
         try:
             study = load_study(folder)
         except SupmimicError as error:
-            say(f"Left out: {error}")
+            warn(f"Left out: {error}")
             continue
         same_items = study.fingerprint in (None, benchmark.fingerprint)
         if same_items and study.build_hash in (None, *build_hashes(benchmark.manifest)):
             studies[folder.name] = study
         else:
-            say(f"Left out: the study '{folder.name}' is of an earlier build. Run it again.")
+            warn(f"Left out: the study '{folder.name}' is of an earlier build. Run it again.")
     return studies
+
+
+def studies_naming(benchmark: Benchmark, run: str) -> list[str]:
+    studies = load_studies(benchmark, warn=lambda _: None)
+    return [name for name, study in studies.items() if study.names_run(run)]
+
+
+def name_in_a_study(benchmark: Benchmark, name: str) -> str | None:
+    """Why no new run may have this name, if a study is about one that was deleted or renamed."""
+    if not (studies := studies_naming(benchmark, name)):
+        return None
+    return (
+        f"The study '{studies[0]}' has results of an earlier run '{name}', which would pass for "
+        f"this one's. That name is free once {benchmark.layout.study(studies[0])} is removed, or "
+        "the study is run again."
+    )
 
 
 def load_hard_set(benchmark: Benchmark, which: str | Path) -> HardSet:

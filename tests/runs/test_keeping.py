@@ -67,6 +67,28 @@ def test_a_name_that_is_taken_or_no_name_is_refused(ward, name):
     assert statuses(ward) == [("knows", "whole"), ("yes", "whole")]
 
 
+@pytest.mark.parametrize("name", ["baseline-coin-score", None])
+def test_a_new_run_does_not_inherit_a_study_of_a_deleted_one(ward, name):
+    old = supmimic.evaluate(ward, "baseline/coin").name
+    table = {"name": "t", "title": "T", "rows": [{"run": old}]}
+    save_study(ward.layout.study("own"), Study(title="Own", tables=[table]))
+    assert supmimic.evaluate(ward, "baseline/coin", name=name).name == old
+    supmimic.runs_delete(ward, old)
+    if name:
+        with pytest.raises(SupmimicError, match="would pass for"):
+            supmimic.evaluate(ward, "baseline/coin", name=name, seed=1)
+    else:
+        [new] = {supmimic.evaluate(ward, "baseline/coin", seed=1).name for _ in range(2)}
+        assert new.startswith(f"{old}-")
+    assert supmimic.runs_restore(ward, old) == [old]
+
+
+def test_compare_names_each_run_that_it_leaves_out(ward, tmp_path):
+    supmimic.evaluate(ward, "baseline/coin", name="coin")
+    [note] = supmimic.compare([ward, asked(tmp_path / "other", first_stay=2000)]).notes
+    assert note.startswith("coin is left out")
+
+
 def test_runs_are_copied_only_within_one_benchmark_and_replace_none(ward, tmp_path):
     twin = write_ward(tmp_path / "twin")
     supmimic.evaluate(twin, "baseline/coin", name="yes")
