@@ -155,7 +155,7 @@ class RunFolder:
     def refusal(self, conflict: str) -> SupmimicError:
         return SupmimicError(
             f"The run '{self.name}' has {conflict}. It is left as it is. Give another --name, or "
-            f"delete {self.plan.benchmark.layout.run(self.name)}."
+            "put it aside with `supmimic runs delete`."
         )
 
     def add(self, new: pl.DataFrame, seconds: float) -> Run:
