@@ -19,6 +19,7 @@ from supmimic.runs.replies import read_reason
 from supmimic.stats.grading import CANNOT_TELL, INVALID, answer_at, with_grades
 from supmimic.store import Benchmark, Run, RunInfo, open_benchmark, save_run
 from supmimic.store.runs import changing_runs, replaceable_run, set_aside
+from supmimic.store.studies import name_in_a_study
 from supmimic.tables import ROW, ImportNotes, Table, as_fractions, as_truth, name_key, refuse_rows
 from supmimic.tables.table import NO_COLUMN
 from supmimic.tasks import tasks_in
@@ -135,6 +136,8 @@ def import_answers(
                 raise SupmimicError(f"`evaluate` made the run '{name}'. Give another --name.")
             kept = set_aside(benchmark, name)
             notes.note(f"Run '{name}' is replaced. The earlier one is in {kept}.")
+        elif why := name_in_a_study(benchmark, name):
+            raise SupmimicError(f"{why} Or give another --name.")
         given = given.sort(KEY).with_columns(mass=None, prompt_hash=None)
         run = save_run(benchmark, name, info, given, items)
     notes.show()

@@ -9,9 +9,10 @@ from scipy import special
 
 from supmimic import tasks
 from supmimic.errors import SupmimicError, did_you_mean
+from supmimic.prompts import template_of, view_in_words
 from supmimic.reports.results import Comparison, Entry, Ranking, Results, corrected
 from supmimic.stats.bootstrap import TAIL
-from supmimic.store import Benchmark, Study, StudyTable, open_benchmark
+from supmimic.store import Benchmark, RunInfo, Study, StudyTable, open_benchmark
 from supmimic.tasks import Row
 
 POOLED = "pooled"
@@ -118,12 +119,17 @@ def _common_runs(every: list[Results]) -> dict[str, list[Entry]]:
             "the same names in every benchmark. See `supmimic runs list`, and `runs rename`."
         )
     for name in names:
-        if len({(Path(own[name].info.model).name, own[name].info.mode) for own in stored}) > 1:
+        if len({_kind(own[name].info) for own in stored}) > 1:
             raise SupmimicError(
-                f"The runs called '{name}' are of different models or modes, and cannot be pooled. "
-                "Rename one, or choose others with --run."
+                f"The runs called '{name}' are of different models, modes or views, and cannot be "
+                "pooled. Rename one, or choose others with --run."
             )
     return {name: [own[name] for own in stored] for name in names}
+
+
+def _kind(info: RunInfo) -> tuple[str, str, str]:
+    """Not its template's texts, which name each database's labels."""
+    return Path(info.model).name, info.mode, view_in_words(template_of(info))
 
 
 def _metric(every: list[Results], entries: dict[str, list[Entry]], written: str | None) -> str:

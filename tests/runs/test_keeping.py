@@ -64,6 +64,9 @@ def test_a_name_that_is_taken_or_no_name_is_refused(ward, name):
     save_study(ward.layout.study("own"), Study(title="Own", tables=[table]))
     with pytest.raises(SupmimicError):
         supmimic.runs_rename(ward, "knows", name)
+    (answers := ward.path.with_name("a.csv")).write_text(f"id,answer\n{ward.items[0, 0]},no")
+    with pytest.raises(SupmimicError):
+        supmimic.import_answers(ward, answers, name=name)
     assert statuses(ward) == [("knows", "whole"), ("yes", "whole")]
 
 
@@ -113,7 +116,12 @@ def test_compare_subtracts_in_the_given_order_and_writes_nothing(ward, tmp_path)
     assert hashes_in(ward.path) == before
     with pytest.raises(SupmimicError, match="each benchmark once"):
         supmimic.compare([ward, shutil.copytree(ward.path, tmp_path / "copy")])
-    supmimic.runs_delete(other, "yes")
+    supmimic.runs_delete(other, "knows")
+    supmimic.evaluate(other, knows, name="knows", template="findings")
+    with pytest.raises(SupmimicError, match="'knows' are of different models, modes or views"):
+        supmimic.compare([ward, other])
+    supmimic.runs_delete(other, "*")
+    supmimic.evaluate(other, knows, name="knows")
     supmimic.evaluate(other, "baseline/coin", name="yes")
     with pytest.raises(SupmimicError, match="different models"):
         supmimic.compare([ward, other])
