@@ -3,6 +3,7 @@
 import io
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,21 @@ class Section(BaseModel):
 
 def shipped(*parts: str) -> Path:
     return ROOT.joinpath(*parts)
+
+
+@cache
+def shipped_words(name: str) -> dict[str, Any]:
+    """The file of this name in eval/."""
+    return read_toml(shipped("eval", f"{name}.toml"))
+
+
+def filled(words: Any, /, **values: object) -> Any:
+    """A shipped text, or a list or table of them, with `values` in its braces."""
+    if isinstance(words, dict):
+        return {key: filled(each, **values) for key, each in words.items()}
+    if isinstance(words, list):
+        return [filled(each, **values) for each in words]
+    return words.format(**values)
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_DEFINITION_BYTES) -> bytes:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, Field
 
-from supmimic._util.definitions import read_toml, shipped
+from supmimic._util.definitions import filled, shipped_words
 from supmimic._util.progress import say
 from supmimic.errors import SupmimicError
 from supmimic.store import files
@@ -39,14 +38,9 @@ class StudyTable(BaseModel):
 
 def study_table(key: str, rows: pl.DataFrame | Iterable[Mapping], **given: Any) -> StudyTable:
     """In the words of eval/studies.toml. `given` fills their braces, and any further fields."""
-    words = {field: text.format(**given) for field, text in _table_words()[key].items()}
+    words = filled(shipped_words("studies")[key], **given)
     listed = rows.to_dicts() if isinstance(rows, pl.DataFrame) else list(rows)
     return StudyTable.model_validate({"name": key, "rows": listed} | words | given)
-
-
-@cache
-def _table_words() -> dict[str, dict[str, str]]:
-    return read_toml(shipped("eval", "studies.toml"))
 
 
 class Study(BaseModel):

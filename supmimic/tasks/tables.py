@@ -1,10 +1,9 @@
 """A table of the report, and the figures that are drawn from its rows."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from supmimic._util.definitions import read_toml, shipped
+from supmimic._util.definitions import filled, shipped_words
 from supmimic.stats.bootstrap import Estimate, Interval, cells
 from supmimic.stats.grading import GradedAnswers
 from supmimic.store.studies import Cell, StudyTable
@@ -67,21 +66,13 @@ class Table(StudyTable):
     spans: Mapping[str, tuple[str, str]] = {}
 
 
-@cache
-def shipped_words(kind: Literal["tables", "metrics"]) -> dict[str, dict[str, Any]]:
-    return read_toml(shipped("eval", f"{kind}.toml"))
-
-
-def described(
-    key: str, rows: Sequence[Any], *plots: Plot, subject: object = "", more: str = "", **fields: Any
-) -> Table:
-    """A table and its figures, under their words in eval/tables.toml. `more` ends the caption."""
-    words = shipped_words("tables")[key]
-    texts = words["title"], words.get("caption", ""), *words.get("about", [""] * len(plots))
-    title, caption, *about = (text.format(subject=subject) for text in texts)
+def described(key: str, rows: Sequence[Any], *plots: Plot, more: str = "", **given: Any) -> Table:
+    """As `study_table`, but from eval/tables.toml and with figures. `more` ends the caption."""
+    words = filled(shipped_words("tables")[key], **given)
+    about = words.pop("about", [""] * len(plots))
     drawn = [plot._replace(about=text) for plot, text in zip(plots, about, strict=True)]
-    fields = {"name": key, "title": title, "caption": caption + more} | fields
-    return Table(rows=list(rows), plots=drawn, **fields)
+    words["caption"] = words.get("caption", "") + more
+    return Table.model_validate({"name": key, "rows": rows, "plots": drawn} | words | given)
 
 
 def per_run(runs: Sequence[Scored], *metrics: str) -> list[Row]:

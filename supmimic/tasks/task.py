@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args
 import numpy as np
 import polars as pl
 
+from supmimic._util.definitions import shipped_words
 from supmimic._util.hashes import digest
 from supmimic.errors import SupmimicError
 from supmimic.mining import PairRule
@@ -15,7 +16,7 @@ from supmimic.stats.bootstrap import Estimate
 from supmimic.stats.grading import ALL_RIGHT, INVALID, RIGHT, GradedAnswers, right_share_at
 from supmimic.store import SCHEMAS, Benchmark, StudyTable
 from supmimic.store.schemas import OPTIONAL_ITEM_COLUMNS, with_optional_columns
-from supmimic.tasks.tables import Scored, Table, per_run, shipped_words
+from supmimic.tasks.tables import Scored, Table, per_run
 
 if TYPE_CHECKING:  # scoring a run must not wait for the distance kernel
     from supmimic.mining.anchors import Anchor, Pool

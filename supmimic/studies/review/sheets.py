@@ -17,7 +17,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
 
-from supmimic._util.definitions import read_toml, shipped
+from supmimic._util.definitions import filled, shipped_words
 from supmimic._util.hashes import digest
 from supmimic.diagnoses.family_table import FamilyTable, own_families
 from supmimic.diagnoses.rivals import load_rivals
@@ -150,7 +150,7 @@ def write_workbook(sheet: Sheet, path: Path) -> None:
 
 
 def _words(name: str, **values: object) -> list[str]:
-    return [text.format(**values) for text in read_toml(shipped("eval", "review.toml"))[name]]
+    return filled(shipped_words("review")[name], **values)
 
 
 def _with_ids(rows: pl.DataFrame, letters: str, build: str, *keys: str) -> pl.DataFrame:
