@@ -55,8 +55,11 @@ def make_tables(results: Results) -> dict[str, Table]:
         made += [("leaderboard" if ranking in results.main_rankings else section, ranks(ranking))]
     for scorer in results.scorers:
         runs = [entry.on(scorer) for entry in results.entries if _has_answers(entry, scorer)]
-        own = scorer.tables(results.benchmark, runs)
-        made += [(f"task-{scorer.name}", Table.model_construct(**dict(table))) for table in own]
+        for own in scorer.tables(results.benchmark, runs):
+            table = Table.model_construct(**dict(own))
+            if any(other.name == own.name for _, other in made):  # as a user's task may call one
+                table.name = f"{scorer.name}_{own.name}"
+            made.append((f"task-{scorer.name}", table))
     for section, table in made:
         table.section = table.section if table.section in SHARED_SECTIONS else section
     tables = [table for _, table in made if table.rows]

@@ -135,9 +135,10 @@ class Scorer:
 
     def score_table(self, runs: Sequence[Scored], title: str = "", caption: str = "") -> Table:
         """Every metric of its own, with a row for each run."""
-        words, rows = shipped_words("tables").get(self.name, {}), per_run(runs, *self.measures())
+        words = shipped_words("tables")["scores"].get(self.name, {})
         title = title or words.get("title", self.label)
         caption = caption or words.get("caption", self.description)
+        rows = per_run(runs, *self.measures())
         return Table(name=self.name, title=title, caption=caption, rows=rows)
 
     def claims(self, run: Scored) -> dict[str, bool]:
@@ -150,7 +151,7 @@ class Scorer:
 
     def methods(self, benchmark: Benchmark) -> list[str]:
         """Its sentences for methods.md, beyond its description."""
-        text = shipped_words("tables").get(self.name, {}).get("methods")
+        text = shipped_words("tables")["methods"].get(self.name)
         return [text.format(settings=benchmark.settings)] if text else []
 
 
@@ -302,7 +303,7 @@ class Task(Scorer):
         return own | {key: each for key, each in found.items() if key not in own}
 
     def item_counts(self, graded: GradedAnswers, metric: str) -> pl.DataFrame:
-        if self.size == 1 or metric == self.accuracy != self.case_accuracy:
+        if self.size == 1 or (metric == self.accuracy and metric != self.case_accuracy):
             return graded.where(self.asked).item_counts()
         # A case on two diagnoses counts whole for both.
         by_diagnosis = self._whole_cases(graded).group_by("diagnosis_id")

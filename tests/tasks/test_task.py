@@ -9,7 +9,9 @@ import pytest
 
 import supmimic
 from supmimic.benchmark import variant
-from supmimic.tasks import TASKS, Item, Plot, Task, Turn, edits_text, new_id, panels_of
+from supmimic.reports.results import Results
+from supmimic.reports.tables import make_tables
+from supmimic.tasks import TASKS, Item, Plot, Table, Task, Turn, edits_text, new_id, panels_of
 from tests.servers import prompt_of, scored, serve
 
 OVERRIDES = {"tasks": "ba, Older", "diagnoses.count": 3, "ranking.trees": 2}
@@ -61,6 +63,23 @@ def built(simulated_source, tmp_path_factory):
         supmimic.evaluate(bench, "openai/reader", name="reader", base_url=server.url)
     yield bench
     TASKS.pop()
+
+
+def test_named_like_a_shared_table_it_keeps_its_own_words(monkeypatch):
+    monkeypatch.setattr(Older, "name", "course")
+    table = Older().score_table([])
+    assert (table.title, table.caption) == (Older.label, Older.description)
+
+
+@pytest.mark.slow
+def test_its_table_does_not_replace_a_shared_one_of_that_name(built, monkeypatch):
+    own = Table(name="leaderboard", title="Own", rows=[{"run": "reader"}])
+    monkeypatch.setattr(Older, "tables", lambda *_: [own])
+    tables = make_tables(Results(built))
+    assert (tables["leaderboard"].title, tables["older_leaderboard"].title) == (
+        "Leaderboard",
+        "Own",
+    )
 
 
 @pytest.mark.slow
