@@ -9,10 +9,10 @@ demo: $(VENV)/installed-hf
 	$(BIN)/supmimic demo
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(VENV)/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

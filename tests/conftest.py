@@ -25,6 +25,19 @@ def _own_state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+def pytest_collection_modifyitems(items):
+    """The few long tests beside this file go first, so that no worker ends long after the other."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_figures():
+    """Embedding fonts takes half of a figure's time. The installed demo still does it."""
+    from supmimic.reports.figures import STYLE
+
+    STYLE.update({"pdf.fonttype": 3, "savefig.dpi": 50})
+
+
 @pytest.fixture(scope="module", autouse=True)
 def forget_plugins():
     """What plugins added ends with the test module, or with a call of this fixture's value."""

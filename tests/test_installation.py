@@ -46,6 +46,7 @@ def test_the_demo_runs_without_a_model_and_says_so(installed, tmp_path):
     done = installed("demo", "--out", tmp_path)
     assert "The model did not run" in done.stderr
     assert str(tmp_path / "bench/report/index.html") in done.stdout
+    assert b"/FontFile2" in (tmp_path / "bench/report/figures/leaderboard.pdf").read_bytes()
     runs = json.loads((tmp_path / "bench/report/metrics.json").read_text())["runs"]
     scores = {
         name[len("baseline-") : -len("-score")]: runs[name]["balanced_score"] for name in runs

@@ -127,8 +127,7 @@ def test_a_report_goes_on_past_what_is_damaged_and_names_it(ward, evaluate, no_f
     (ward.layout.study("audit") / "study.json").write_text("{")
     report = supmimic.report(ward)
     assert set(report.metrics["run"]) == {"whole"}
-    for name in ("cut", "gone", "unknown"):
-        assert f"The run {name} is left out: it cannot be read." in report.path.read_text()
+    assert "cut, gone and unknown is left out: it cannot be read." in report.path.read_text()
 
 
 def test_answers_without_their_run_json_are_kept(ward, evaluate):
