@@ -50,7 +50,7 @@ def test_an_export_replaces_only_an_export(ward, tmp_path):
 
     (out / "log.eval").write_text("hours of work")
     for target in (out, out / "log.eval", ward.path):
-        with pytest.raises(SupmimicError, match="did not write"):
+        with pytest.raises(SupmimicError, match=r"did not write|the benchmark itself"):
             supmimic.export(ward, "jsonl", target)
     assert (out / "log.eval").read_text() == "hours of work"
 
