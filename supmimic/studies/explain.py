@@ -108,7 +108,8 @@ def explain(
     panels = editor.panels()
     if editor.later and not load_template(template).hours:  # which cannot cut such an edit
         panels.append(Evidence(LATER, editor.later, editor.later))
-    attempts = solver.attempts(editor.items(panels))
+    items = editor.items(panels)
+    attempts = solver.attempts(items)
     count = len({each.prompt_hash or each.question for each in attempts})
     tokens = sum(n for kind, n in solver.count_tokens(attempts).items() if "longest" not in kind)
     forecast = f"The panels take {count:,} questions"
@@ -122,13 +123,13 @@ def explain(
     if solver.model != FOREST:
         solvers["Random forest"] = open_solver(benchmark, Model(FOREST))
     with closing(solver):
-        moves = editor.moves(panels, solvers, journal)
+        moves = editor.moves(items, solvers, journal)
         if not moves.filter(model=label)["hidden"].count():
             raise SupmimicError(f"{label} gave no valid answer to a question of yes or no.")
         used = _used(moves.filter(pl.col("evidence") != LATER, model=label))
         # One panel's values are asked about one by one.
         values = editor.measurements(used[0]) if used else []
-        details = editor.moves(values, solvers, journal) if values else moves.clear()
+        details = editor.moves(editor.items(values), solvers, journal) if values else moves.clear()
     study.tables = [
         _table("panels", "By panel", moves),
         *([_table("measurements", f"Within “{used[0]}”", details)] if values else []),
@@ -160,8 +161,11 @@ class _Editor:
         self._benchmark, self._code = benchmark, code
         self._panels, self._columns = Panels(benchmark.columns), benchmark.columns
         repeated = self._columns.filter(pl.col("statistic").eq("first").any().over("concept"))
-        self._statistics = repeated.filter(pl.col("statistic").is_in(["first", *LATER_STATISTICS]))
-        self.later = set(self._statistics.remove(statistic="first")["feature"])
+        repeated = repeated.filter(pl.col("statistic").is_in(["first", *LATER_STATISTICS]))
+        self.later = set(repeated.remove(statistic="first")["feature"])
+        self._series = [  # for each concept, its columns by statistic
+            dict(each["statistic", "feature"].rows()) for each in repeated.partition_by("concept")
+        ]
 
         eligibility = Eligibility(benchmark.tables, benchmark.settings)
         self._encoded = encode(benchmark.features, self._columns, eligibility.in_train)
@@ -200,10 +204,10 @@ class _Editor:
         )
 
     def moves(
-        self, parts: list[Evidence], solvers: Mapping[str, Solver], journal: Path
+        self, items: pl.DataFrame, solvers: Mapping[str, Solver], journal: Path
     ) -> pl.DataFrame:
         """A row for each `model`, `evidence` and patient, with the columns of `MOVES`."""
-        items, others = self.items(parts), self._benchmark.layout.journals()
+        others = self._benchmark.layout.journals()
         answers = pl.concat(
             items.join(
                 answers_of(solver, items, journal, others), "item_id", maintain_order="left"
@@ -244,10 +248,10 @@ class _Editor:
 
     def _after_the_first(self, old: Row, theirs: Row) -> Iterator[tuple[str, Any]]:
         """The patient's first reading, and then the donor's readings or none."""
-        for _, own in self._statistics.group_by("concept"):
-            names = dict(own["statistic", "feature"].rows())
-            if (first := old[names.pop("first")]) is not None:
-                for statistic, name in names.items():
+        for names in self._series:
+            if (first := old[names["first"]]) is not None:
+                for statistic in names.keys() - {"first"}:
+                    name = names[statistic]
                     value = first if theirs.get(name) is None else theirs[name]
                     extreme: Any = {"min": min, "max": max}.get(statistic)
                     yield name, extreme(first, value) if extreme else value
